@@ -52,6 +52,7 @@ REPEATED = {
 SINGLE = {
     "metric": ("NAME", "macro_f1 (the default), accuracy, balanced_accuracy, or f2, f0.5 and so on."),
     "max_edits": ("N", "Make at most N edits."),
+    "max_conditions": ("N", "Touch at most N conditions."),
     "max_columns": ("N", "Read at most N columns in all."),
     "weight": ("COLUMN", "Row weights."),
     "group": ("COLUMN", "Hold out whole groups."),

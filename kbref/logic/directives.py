@@ -31,6 +31,10 @@ FORMS = {
     "combine": Form("combine(noisy_or) or combine(certainty)", "w", once=True),
     "cutoff": Form("cutoff(PROBABILITY)", "[in]", once=True),
     "recursive": Form("recursive", "", once=True),
+    "risk": Form("risk(LABEL, VALUE) or risk(LABEL)", "..?"),
+    "curve": Form("curve(LABEL, INTERCEPT, SLOPE)", ".[in][in]"),
+    "actions": Form("actions(LOWEST_RISK, ..., HIGHEST_RISK)", "..+", once=True),
+    "estimate": Form("estimate(VALUE)", ".", once=True),
     "metric": Form("metric(NAME)", "w", once=True),
     "cost": Form("cost(ACTUAL_LABEL, ANSWER, COST)", "..[in]"),
     "weight": Form("weight(COLUMN)", ".", once=True),
@@ -41,6 +45,7 @@ FORMS = {
     "only_columns": Form("only_columns(COLUMN, ...)", ".+"),
     "only_edits": Form("only_edits(KIND, ...)", "w+"),
     "max_edits": Form("max_edits(COUNT)", "i", once=True),
+    "max_conditions": Form("max_conditions(COUNT)", "i", once=True),
     "max_columns": Form("max_columns(COUNT)", "i", once=True),
     "range": Form("range(COLUMN_OR_CONCEPT, LOW, HIGH)", ".[in][in]"),
     "increasing": Form("increasing(COLUMN, ...)", ".+"),
@@ -51,7 +56,7 @@ FORMS = {
 }
 
 # The directives that say what the rules mean. The others limit how they may be revised.
-MEANING_WORDS = ("target", "class", "unknown", "sequence", "column", "combine", "cutoff", "recursive")
+MEANING_WORDS = tuple(FORMS)[: list(FORMS).index("metric")]
 COMBINATIONS = ("noisy_or", "certainty")
 
 COLUMN_TYPES = {

@@ -40,6 +40,7 @@ class Limits:
     only_columns: tuple[str, ...] = ()
     only_edits: tuple[str, ...] = ()
     max_edits: int | None = None
+    max_conditions: int | None = None
     max_columns: int | None = None
     range: tuple[tuple[str, float, float], ...] = ()
     increasing: tuple[str, ...] = ()
@@ -54,7 +55,7 @@ class Limits:
             return [directive.texts for directive in directives if directive.word == word]
 
         given: dict[str, Any] = {}
-        for word in ("metric", "weight", "group", "time", "max_edits", "max_columns"):
+        for word in ("metric", "weight", "group", "time", "max_edits", "max_conditions", "max_columns"):
             for (value,) in said(word):
                 given[word] = int(value) if FORMS[word].pattern == "i" else value
         for word in ("forbid", "allow", "only_columns", "only_edits", "increasing", "decreasing"):
@@ -105,7 +106,8 @@ class Limits:
         faults += [f"the range of {name!r} ends before it starts" for name, low, high in self.range if low > high]
         faults += [f"{name!r} is both increasing and decreasing" for name in self.increasing if name in self.decreasing]
         faults += ["a cost cannot be negative" for *_, cost in self.cost if cost < 0]
-        faults += ["a cap cannot be negative" for cap in (self.max_edits, self.max_columns) if cap and cap < 0]
+        caps = self.max_edits, self.max_conditions, self.max_columns
+        faults += ["a cap cannot be negative" for cap in caps if cap and cap < 0]
         if self.cost and self.metric:
             faults.append("costs are a metric of their own; give either costs or a metric")
         if self.group and self.time:

@@ -231,6 +231,16 @@ class RuleBase:
         return tuple(dict.fromkeys(label for label in stated if label is not None))
 
     @cached_property
+    def actions(self) -> tuple[str, ...]:
+        """The answers that are no outcome, from the lowest risk up."""
+        return next(iter(self.said("actions")), ())
+
+    @cached_property
+    def risks(self) -> Mapping[str, str | None]:
+        """Each outcome that a risk line names, with the value that is its score, if it has one."""
+        return {label: next(iter(value), None) for label, *value in self.said("risk")}
+
+    @cached_property
     def decisions(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """The class lines in order, with neighbours of one label joined: (label, concepts of which one holds)."""
         runs = groupby(self.classes, key=lambda line: line[0])

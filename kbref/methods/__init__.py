@@ -18,7 +18,7 @@ class Method(NamedTuple):
 
 # A method that rewrites rules after the fact cannot steer by rates or keep to a budget of edits.
 RATE_LIMITS = ("min_recall", "min_precision", "max_alert_rate")
-SEARCH_LIMITS = (*RATE_LIMITS, "only_edits", "max_edits", "max_columns", "reject")
+SEARCH_LIMITS = (*RATE_LIMITS, "only_edits", "max_edits", "max_conditions", "max_columns", "reject")
 SHAPE_LIMITS = ("range", "increasing", "decreasing")
 
 METHODS = {
