@@ -7,8 +7,9 @@ import pytest
 from kbref.analysis import subsumption
 from kbref.analysis.audit import audit
 from kbref.logic.conditions import All
+from kbref.logic.spelling import format_condition
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_condition, format_rules
+from kbref.syntax.printer import format_rules
 from tests.conftest import example
 from tests.random_rules import random_rows, random_rules, truth
 

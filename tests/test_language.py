@@ -57,7 +57,7 @@ def test_spellings(written, printed):
         ("a :- b,\n\tx >> 3.", "r.kb:2:5: expected a number or a column"),
         ("a :- b\nc :- d.", "r.kb:1:7: expected ',' or a full stop"),
         ("a :- b, .", "r.kb:1:9: expected a condition"),
-        ("a :- x + 1 = 2.", "r.kb:1:12: expected <, <=, > or >="),
+        ("a :- x + 1 = high.", "r.kb:1:12: expected <, <=, > or >="),
         ("The theory:\na :- b.", "r.kb:1:5: expected ':-'"),
         (":- taget(y).", "r.kb:1:4: unknown directive 'taget'; did you mean 'target'?"),
         (":- class(yes, risk).\nrisky :- b.", "r.kb:1:15: no rule has the head 'risk'; did you mean 'risky'?"),

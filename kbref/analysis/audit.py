@@ -10,9 +10,9 @@ from kbref.analysis.reasoner import Claim, Known, Reasoner, follows, supposing
 from kbref.analysis.subsumption import subsumed
 from kbref.logic.conditions import Name
 from kbref.logic.rules import NEVER, Rule
+from kbref.logic.spelling import format_condition
 from kbref.logic.words import format_name
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_condition
 
 # Up to this many, each condition of a rule is tried against all the others; beyond, against those on its subject.
 FEW_CONDITIONS = 12

@@ -41,7 +41,7 @@ def compare_versions(old: Document, new: Document, edits: Sequence[Edit], table:
     limits, dataset = Limits.of(after.directives), None
     if labels is not None:
         dataset = read_labels(after, table, labels).weighted(row_weights(table, limits.weight))
-    facts = Facts(table, RuleBase(before.rules + after.rules, after.directives + before.directives))
+    facts = Facts(table, after.with_directives(before.directives))
     evaluations = Evaluation(before, facts), Evaluation(after, facts)
     whole = [_with_all_classes(edit, before, after) for edit in edits]
     effects = edit_effects(before, whole, facts, dataset, limits.cost)

@@ -11,9 +11,9 @@ from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.conditions import All, Atom, Condition, Group, Letter, Name, Term, as_cut, letters_between, unsigned
 from kbref.logic.expressions import Cell
 from kbref.logic.gates import lower
+from kbref.logic.spelling import format_condition, format_terms
 from kbref.logic.words import format_name, format_value
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_condition, format_terms
 from kbref.syntax.wording import counted
 
 DEEPEST = 40

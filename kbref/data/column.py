@@ -12,6 +12,7 @@ from kbref.data.arrays import from_numpy, spread, to_numpy, with_point
 from kbref.data.typed import TypedCells
 from kbref.logic.columns import ColumnType
 from kbref.logic.matching import paired_views, wanted
+from kbref.logic.scalars import loose
 
 
 @final
@@ -60,6 +61,13 @@ class Column:
                 # Under "sort", numpy compares with each of a few codes in turn, which beats its table.
                 rows |= np.isin(own, np.array(codes, own.dtype), kind="table" if len(codes) > 16 else "sort")
         return rows
+
+    def like(self, pattern: str) -> np.ndarray:
+        """The rows whose text fits a pattern of SQL's LIKE, in which a backslash is a character like any other."""
+        whole = self._whole
+        texts, escaped = whole.texts(whole.by_case), loose(pattern + "%", whole.by_case)[:-1].replace("\\", "\\\\")
+        fits = to_numpy(pc.match_like(texts.dictionary, escaped))[to_numpy(texts.indices)]
+        return self._picked(spread(fits, whole.cells.words[0], False))
 
     def occurs(self, value: str) -> bool:
         """Whether any row of the whole column holds the value."""

@@ -18,6 +18,7 @@ class Dataset:
     `usable` names the columns that a method may put in a new condition, as the rules spell them.
     `frozen` marks the rows in parts of the table that have no outcomes. A revision must not change their answers.
     `design_effect` is how many rows carry the evidence of one, where they come in copies or groups.
+    `amounts` is the target where that is a number, with NaN for a gap. The labels then only say which half it is in.
     """
 
     table: Table
@@ -27,13 +28,15 @@ class Dataset:
     usable: tuple[str, ...] = ()
     frozen: np.ndarray | None = None
     design_effect: float = 1.0
+    amounts: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        weights, frozen = (None if values is None else values[rows] for values in (self.weights, self.frozen))
-        return replace(self, table=self.table.take(rows), labels=self.labels[rows], weights=weights, frozen=frozen)
+        parts = {name: getattr(self, name) for name in ("labels", "weights", "frozen", "amounts")}
+        taken = {name: values[rows] for name, values in parts.items() if values is not None}
+        return replace(self, table=self.table.take(rows), **taken)
 
     def weighted(self, weights: np.ndarray | None) -> "Dataset":
         """The weights are scaled to a mean of 1."""

@@ -10,7 +10,7 @@ from kbref.logic.canonical import canonical
 from kbref.logic.conditions import All, Group, Path, Term, as_cut, unsigned
 from kbref.logic.edits import Edit, Patch, edited_rules
 from kbref.logic.rules import NEVER, Rule
-from kbref.syntax.printer import format_condition, format_terms
+from kbref.logic.spelling import format_condition, format_terms
 
 DEEPEST_GROUP = 4
 

@@ -8,7 +8,7 @@ import numpy as np
 from kbref.data.table import Table
 from kbref.errors import InputError, InputWarning, suggestion
 from kbref.logic.conditions import Atom, Compare, Letter, Name, OneOf, letters_between
-from kbref.logic.expressions import Number
+from kbref.logic.expressions import CALENDAR, Number
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 
@@ -21,8 +21,8 @@ def bind(document: Document, table: Table, target: str | None = None, rules: Rul
     table = table.declare(document.rules.stated_types, document.rules.named_values)
     label_column = table.find(target) if target else None
     checked: set[tuple[type, str]] = set()
-    for atom in rules.atoms:
-        for name in rules.columns_of(atom):
+    for atom in rules.all_atoms:
+        for name in rules.own_columns(atom):
             if (type(atom), name) in checked:
                 continue
             checked.add((type(atom), name))
@@ -32,13 +32,14 @@ def bind(document: Document, table: Table, target: str | None = None, rules: Rul
                 raise InputError(str(error), document.place_of(atom, name)) from None
         if isinstance(atom, Compare):
             _check_date(atom, document, table)
+        _check_calendar(atom, document, table)
     _check_lengths(document, rules, table)
     return table
 
 
 def absent_values(rules: RuleBase, table: Table) -> dict[tuple[str, str], OneOf]:
     """The (column, value) pairs that the rules name and no row holds, each with an atom that names it."""
-    named = [atom for atom in rules.atoms if isinstance(atom, OneOf)]
+    named = [atom for atom in rules.all_atoms if isinstance(atom, OneOf)]
     found: dict[tuple[str, str], OneOf] = {}
     for atom in named:
         for value in atom.values:
@@ -66,7 +67,7 @@ def _check_column(atom: Atom, name: str, rules: RuleBase, table: Table, label_co
         if isinstance(atom, Name):
             hint = suggestion(name, [*rules.concepts, *table.names])
             raise InputError(f"{name!r} is neither a head nor a column of {table.source}{hint}")
-        raise InputError(f"{table.source} has no column {name!r}{suggestion(name, table.names)}")
+        raise InputError(f"{table.source} has no column {name!r}{suggestion(name, [*table.names, *rules.definitions])}")
     if found == label_column:
         raise InputError(f"{name!r} is the target column, which is never a condition")
     if isinstance(atom, Name):
@@ -78,16 +79,24 @@ def _check_column(atom: Atom, name: str, rules: RuleBase, table: Table, label_co
 def _check_date(atom: Compare, document: Document, table: Table) -> None:
     """A date against a plain number would compare days since 1970, which nobody means."""
     for side, other in ((atom.left, atom.right), (atom.right, atom.left)):
-        if isinstance(side, Number) and len(names := other.columns) == 1:
-            column = table.column(names[0])
+        if isinstance(side, Number) and (name := other.scale) is not None:
+            column = table.column(name)
             kind = column.type.kind
             if kind != "ordered" and (kind == "date") != (side.label is not None) and not column.missing().all():
                 wanted = "a date such as 2025-12-31" if kind == "date" else "a number"
-                raise InputError(f"compare {names[0]!r} with {wanted}", document.place_of(atom, names[0]))
+                raise InputError(f"compare {name!r} with {wanted}", document.place_of(atom, name))
+
+
+def _check_calendar(atom: Atom, document: Document, table: Table) -> None:
+    for call in (part for measure in atom.measures for part in measure.parts() if part.word in CALENDAR):
+        if (name := call.operands[0].scale) is not None:
+            column = table.column(name)
+            if column.type.kind != "date" and not column.missing().all():
+                raise InputError(f"{call.word} needs a date, and {name!r} holds none", document.place_of(atom, name))
 
 
 def _check_lengths(document: Document, rules: RuleBase, table: Table) -> None:
-    letters = [atom for atom in rules.atoms if isinstance(atom, Letter)]
+    letters = [atom for atom in rules.all_atoms if isinstance(atom, Letter)]
     if not letters or rules.sequence is None:
         return
     last = max(letters, key=lambda letter: letter.position)

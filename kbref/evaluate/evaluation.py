@@ -12,9 +12,12 @@ from kbref.evaluate.bits import Bits, at_least, pack, unpack
 from kbref.evaluate.facts import Facts, Truth
 from kbref.evaluate.fixed_point import least_fixed_point
 from kbref.evaluate.graded import Grades, Grading
+from kbref.evaluate.risk import probabilities
 from kbref.logic.conditions import FALSE, TRUE, Atom, Condition, Name, conjunction
+from kbref.logic.expressions import Named
 from kbref.logic.fold import fold
 from kbref.logic.gates import Literal, Node, lower
+from kbref.logic.risks import curves, with_bands
 from kbref.logic.rules import Rule, RuleBase
 
 # The answers with one concept forced are cached only up to this size.
@@ -62,14 +65,14 @@ class Evaluation:
 
     def __init__(self, rules: RuleBase, facts: Facts, earlier: "Evaluation | None" = None) -> None:
         self.rules = rules
-        self.facts = facts
+        self.facts = facts = facts.under(rules)
         self.concepts: dict[str, Truth] = {}
         self.rule_truths: dict[str, list[Truth]] = {}
         self._above: dict[str, list[str]] = {}
         self._forced: dict[tuple[str, bool], Answers] = {}
         self._at_least = partial(at_least, facts.everything)
         self._is_plain = not rules.extensions
-        if earlier and earlier._is_plain and self._is_plain:
+        if earlier and earlier._is_plain and self._is_plain and (earlier.facts is facts or not rules.derived):
             self._update(earlier)
             return
         for group in () if rules.is_graded else rules.strata:
@@ -85,6 +88,8 @@ class Evaluation:
     @cached_property
     def answers(self) -> Answers:
         """The rules must have class lines, with a default."""
+        if self.rules.answers_by_risk:
+            return Evaluation(with_bands(self.rules), self.facts).answers
         if self.grades is None:
             return self._answers(self.concepts)
         given = pack(self.grades.answers == np.arange(len(self.rules.labels))[:, None])
@@ -98,6 +103,17 @@ class Evaluation:
     def probabilities(self) -> np.ndarray | None:
         """Rows down and labels across, where the rules have strengths."""
         return None if self.grades is None else self.grades.probabilities
+
+    def value(self, name: str) -> np.ndarray:
+        """A named value on each row, and NaN where it is unknown or infinite."""
+        values = self.facts.values(Named(name))
+        return np.where(np.isfinite(values), values, np.nan)
+
+    @property
+    def risks(self) -> dict[str, np.ndarray]:
+        """By label, the probabilities from each score that has a curve."""
+        scores = self.rules.scores
+        return {label: probabilities(curve, self.value(scores[label])) for label, curve in curves(self.rules).items()}
 
     def bits(self, node: Node) -> Bits:
         """The rows where a gate or a literal holds."""
@@ -117,7 +133,7 @@ class Evaluation:
 
     def answers_with(self, changed: Mapping[str, Sequence[Rule]]) -> Answers:
         """The answers if some heads had other rules. New heads come first, and at most one is not new."""
-        if not self._is_plain:
+        if not (self._is_plain and self.rules.derived.isdisjoint(changed)):
             return Evaluation(self.rules.with_concepts(changed), self.facts).answers
         concepts = ChainMap[str, Truth]({}, self.concepts)
         for head, rules in changed.items():
@@ -130,7 +146,7 @@ class Evaluation:
 
     def answers_forcing(self, head: str, holds: bool) -> Answers:
         """The answers if a concept held on every row, or on none."""
-        if not self._is_plain:
+        if not self._is_plain or head in self.rules.derived:
             return self.answers_with({head: [Rule(head, conjunction([TRUE if holds else FALSE]))]})
         everything = self.facts.everything
         forced = Truth(everything if holds else everything ^ everything)

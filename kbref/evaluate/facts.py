@@ -1,27 +1,21 @@
 """What a table says about the atoms of rules. Numbers are compared here, once, in float64."""
 
-from collections.abc import Callable
-from functools import reduce
+from copy import copy
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from kbref.data.table import Table
-from kbref.evaluate.bits import Bits, pack
-from kbref.logic.conditions import Atom, Letter, letters_between
-from kbref.logic.expressions import Cell, Expression, Number
+from kbref.errors import InputError
+from kbref.evaluate.bits import Bits, at_least, pack, unpack
+from kbref.evaluate.functions import OPERATIONS
+from kbref.logic.conditions import Atom, Condition, Letter, Name, letters_between
+from kbref.logic.expressions import Cell, Expression, Named, Number
+from kbref.logic.fold import both_sides, fold, literal_of
+from kbref.logic.gates import Literal, Node, lower
 from kbref.logic.rules import RuleBase
-
-
-def _divided(dividend: np.ndarray, divisor: np.ndarray) -> np.ndarray:
-    quotient = dividend / divisor
-    quotient[divisor == 0] = np.nan
-    return quotient
-
-
-OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": _divided, "abs": np.abs,
-}  # fmt: skip
+from kbref.logic.values import Cases
 
 
 class Truth(NamedTuple):
@@ -32,7 +26,10 @@ class Truth(NamedTuple):
 
 
 class Facts:
-    """Remembers each atom's rows, so one instance should serve every version of a rule base."""
+    """Remembers each atom's rows, so one instance should serve every version of a rule base.
+
+    Named values are further columns, worked out by the rules that it was made with. `under` gives those of a version.
+    """
 
     def __init__(self, table: Table, rules: RuleBase) -> None:
         self.table = table
@@ -43,13 +40,38 @@ class Facts:
         self._truths: dict[Atom, Truth] = {}
         self._letters: dict[int, np.ndarray] = {}
         self._known: dict[Expression | str, Bits | None] = {}
+        self._start(rules)
+
+    def _start(self, rules: RuleBase) -> None:
+        self._rules = rules
+        self._derived_truths: dict[Atom, Truth] = {}
+        self._named: dict[str, np.ndarray] = {}
+        self._sides: dict[Literal, Bits] = {}
+
+    def under(self, rules: RuleBase) -> "Facts":
+        """These facts, unless the version's named values differ; then facts that share all else with them."""
+        own = self._rules
+        if rules is own or all(
+            rules.definitions.get(name) == own.definitions.get(name)
+            and rules.concepts.get(name) == own.concepts.get(name)
+            for name in rules.derived
+        ):
+            return self
+        other = copy(self)
+        other._start(rules)
+        return other
 
     def truth(self, atom: Atom) -> Truth:
-        found = self._truths.get(atom)
+        found = self._truths.get(atom) or self._derived_truths.get(atom)
         if found is None:
             holds, known = pack(atom.holds(self)), self._where_known(atom)
-            found = self._truths[atom] = Truth(holds) if known is None else Truth(holds & known, known & ~holds)
+            kept = self._derived_truths if any(measure.is_derived for measure in atom.measures) else self._truths
+            found = kept[atom] = Truth(holds) if known is None else Truth(holds & known, known & ~holds)
         return found
+
+    def holds(self, condition: Condition) -> np.ndarray:
+        """For each row, whether the condition is known to hold, as a branch of `cases` asks. It may name concepts."""
+        return unpack(self._bits(lower(condition)), self.rows)
 
     def side(self, truth: Truth, positive: bool) -> Bits:
         if positive:
@@ -57,10 +79,10 @@ class Facts:
         return self.everything ^ truth.holds if truth.fails is None else truth.fails
 
     def values(self, expression: Expression) -> np.ndarray:
-        """NaN where a cell is missing or a divisor is zero."""
+        """NaN where a cell is missing, a divisor is zero, or a logarithm has no value."""
         with np.errstate(all="ignore"):
             values = expression.fold(self._leaf, OPERATIONS)
-        if not isinstance(expression, Number) and expression not in self._known:
+        if not isinstance(expression, Number) and (expression.is_derived or expression not in self._known):
             self._known[expression] = _outside(np.isnan(values))
         return values
 
@@ -76,8 +98,44 @@ class Facts:
     def _leaf(self, leaf: Expression) -> np.ndarray:
         if isinstance(leaf, Cell):
             return self.column(leaf.column).numbers()
+        if isinstance(leaf, Named):
+            self._work_out(leaf.name)
+            return self._named[leaf.name]
+        if isinstance(leaf, Cases):
+            values = np.array(leaf.otherwise.fold(self._leaf, OPERATIONS), float)
+            for condition, value in reversed(leaf.tested):
+                np.copyto(values, value.fold(self._leaf, OPERATIONS), where=self.holds(condition))
+            return values
         assert isinstance(leaf, Number), f"OPERATIONS lacks {leaf.word}"
-        return np.broadcast_to(leaf.value, self.rows)
+        return np.broadcast_to(float(leaf.value), self.rows)
+
+    def _bits(self, node: Node) -> Bits:
+        def leaf(literal: Literal) -> Bits:
+            if isinstance(literal.atom, Name) and literal.atom.name in self._rules.concepts:
+                self._work_out(literal.atom.name)
+                return self._sides[literal]
+            return self.side(self.truth(literal.atom), literal.positive)
+
+        return fold(node, leaf, partial(at_least, self.everything))
+
+    def _work_out(self, wanted: str) -> None:
+        """A named value or a concept, after all that it rests on, so that a long chain needs no deep recursion."""
+        rules, waiting = self._rules, [wanted]
+        while waiting:
+            name = waiting[-1]
+            if self._is_worked_out(name):
+                waiting.pop()
+            elif parts := [part for part in rules.rests_on[name] if not self._is_worked_out(part)]:
+                if len(waiting) > len(rules.rests_on) ** 2:
+                    raise InputError(f"a value cannot rest on a cycle, as {wanted!r} does")
+                waiting += parts
+            elif name in rules.definitions:
+                self._named[name] = rules.definitions[name].expression.fold(self._leaf, OPERATIONS)
+            else:
+                self._sides |= {literal_of(side): self._bits(rules.gate(*side)) for side in both_sides([name])}
+
+    def _is_worked_out(self, name: str) -> bool:
+        return name in self._named or Literal(Name(name)) in self._sides
 
     def _where_known(self, atom: Atom) -> Bits | None:
         """None for all rows. `values` has noted where the atom's measures are known."""

@@ -40,11 +40,16 @@ def implied_classes(rules: RuleBase, column: Column | None = None, positive: str
     labels = None if column is None else label_values(column)
     where = f"column {column.name!r}" if column is not None else ""
     stated = {} if column is None else _stated_spellings(rules, column)
-    classes = list(rules.classes) or [
-        (stated.get(folded(label), label), root)
-        for label, root in _root_classes(rules, labels, stated, positive, where)
-    ]
-    lines = [] if rules.classes else [Directive("class", pair) for pair in classes]
+    by_risk = list(rules.scores.items()) if rules.answers_by_risk else []
+    classes = (
+        list(rules.classes)
+        or by_risk
+        or [
+            (stated.get(folded(label), label), root)
+            for label, root in _root_classes(rules, labels, stated, positive, where)
+        ]
+    )
+    lines = [] if rules.classes or by_risk else [Directive("class", pair) for pair in classes]
     if rules.default is not None:
         return lines
     taken = {folded(label) for label, _ in classes}

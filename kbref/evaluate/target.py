@@ -15,7 +15,7 @@ from kbref.evaluate.binding import bind, warn_of_absent_values
 from kbref.evaluate.facts import Facts
 from kbref.evaluate.labels import implied_classes, label_index, read_labels
 from kbref.logic.columns import ColumnType
-from kbref.logic.conditions import Atom, Compare, Letter, Name, OneOf, SameAs
+from kbref.logic.conditions import Atom, Letter, Like, Name, OneOf, SameAs
 from kbref.logic.matching import wanted, with_twins
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
@@ -49,11 +49,13 @@ class Target:
 def with_classes(document: Document, labels: Column | None = None, positive: str | None = None) -> RuleBase:
     """The document's rules with every class line spelled out."""
     document.require_rules()
+    if document.rules.estimate:
+        return document.rules
     try:
         rules = document.rules.with_directives(implied_classes(document.rules, labels, positive))
     except InputError as error:
         raise InputError(f"{document.file}: {error}") from None
-    sought = [label for label, _ in rules.classes]
+    sought = [label for label, _ in rules.classes] or list(rules.scores)
     if positive and label_index(positive, sought) is None:
         message = f"{document.file} looks for {', '.join(dict.fromkeys(sought))}, so --positive {positive} does nothing"
         warnings.warn(message, InputWarning, stacklevel=2)
@@ -86,8 +88,8 @@ def seen_types(rules: RuleBase, table: Table, columns: Iterable[str]) -> dict[st
     declared = {table.find(name) for name in rules.column_types}
     found = {table.find(name): name for name in reversed(list(columns))}
     uses = defaultdict(list)
-    for atom in rules.atoms:
-        for name in rules.columns_of(atom):
+    for atom in rules.all_atoms:
+        for name in rules.own_columns(atom):
             uses[table.find(name)].append(atom)
     types: dict[str, ColumnType] = {}
     for key, name in reversed(found.items()):
@@ -104,11 +106,15 @@ def seen_types(rules: RuleBase, table: Table, columns: Iterable[str]) -> dict[st
 def _type_in_use(column: Column, uses: list[Atom]) -> ColumnType:
     """A count that was only ever 0 or 1 here is no yes/no column, if the rules expect more of it."""
     stored, kinds = column.type, set(map(type, uses))
+    if Like in kinds and not any(atom.measures for atom in uses) and stored.kind != "text":
+        return ColumnType("text")
     if Name in kinds:
         return stored if stored.kind == "yes/no" else ColumnType("yes/no")
     named = [value for atom in uses if isinstance(atom, OneOf) for value in atom.values]
     names_others = stored.kind == "yes/no" and any(not wanted([value], stored) for value in named)
-    if (stored.details == ("1", "0") and names_others) or (Compare in kinds and stored.details in ((), ("1", "0"))):
+    if (stored.details == ("1", "0") and names_others) or (
+        any(atom.measures for atom in uses) and stored.details in ((), ("1", "0"))
+    ):
         return stored if stored.kind == "date" or stored == ColumnType("yes/no") else ColumnType("number")
     return ColumnType("text") if names_others and stored.details else stored
 

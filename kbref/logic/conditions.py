@@ -5,12 +5,13 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar, Protocol, final
 
 from kbref.logic.columns import BASES, Kind
 from kbref.logic.expressions import BOTH, DOWN, NONE, UP, Expression, Number, SignOf, Signs, times
 from kbref.logic.scalars import loose
-from kbref.logic.words import format_name, format_value
+from kbref.logic.words import format_name, format_number, format_value, quoted
 
 OPPOSITE = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -40,6 +41,11 @@ class Atom:
     @abstractmethod
     def columns(self) -> tuple[str, ...]:
         """The names that it reads. `RuleBase.columns_of` leaves out the concepts, and adds a letter's column."""
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Also the named values that it measures, and the names inside any `cases`."""
+        return tuple(name for measure in self.measures for name in measure.reads) or self.columns
 
     @abstractmethod
     def holds(self, rows: Rows) -> Any:
@@ -73,11 +79,11 @@ class Atom:
 
     def phrase(self, positive: bool) -> str:
         """Words for the name of a concept that rests on it."""
-        return "not_" * (not positive) + "_".join(self.columns)
+        return "not_" * (not positive) + "_".join(self.reads)
 
     def slope(self, column: str, sign: SignOf) -> Signs:
         """The ways in which more of a column can move its truth."""
-        return BOTH if column in self.columns else NONE
+        return BOTH if column in self.reads else NONE
 
 
 @final
@@ -155,12 +161,72 @@ class Compare(Atom):
 
     def phrase(self, positive: bool) -> str:
         if cut := as_cut(signed(self, positive)):
-            return ("high_" if cut[1][0] == ">" else "low_") + "_".join(cut[0].columns[:2])
+            return ("high_" if cut[1][0] == ">" else "low_") + "_".join(cut[0].reads[:2])
         return super().phrase(positive)
 
     def slope(self, column: str, sign: SignOf) -> Signs:
         rising = self.left.slope(column, sign) | times(self.right.slope(column, sign), DOWN)
         return times(rising, UP if self.operator[0] == ">" else DOWN)
+
+
+@dataclass(frozen=True)
+class OnMeasure(Atom):
+    """The base of the atoms that test one number which is not simply a cell."""
+
+    measure: Expression
+    suggests = "number"
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.measure.columns
+
+    @property
+    def measures(self) -> tuple[Expression, ...]:
+        return (self.measure,)
+
+    @property
+    def subject(self) -> Hashable:
+        return self.measure.key
+
+
+@final
+@dataclass(frozen=True)
+class Among(OnMeasure):
+    """`score = 0` and `weekday(at) in (6, 7)`."""
+
+    numbers: tuple[float, ...]
+
+    def holds(self, rows: Rows) -> Any:
+        values = rows.values(self.measure)
+        return reduce(operator.or_, (values == number for number in self.numbers))
+
+    def __str__(self) -> str:
+        listed = ", ".join(map(format_number, self.numbers))
+        return f"{self.measure} = {listed}" if len(self.numbers) == 1 else f"{self.measure} in ({listed})"
+
+    def spelled_not(self) -> str:
+        return f"{self.measure} != {format_number(self.numbers[0])}" if len(self.numbers) == 1 else f"not {self}"
+
+    def key(self, positive: bool) -> Hashable:
+        return positive, self.measure.key, frozenset(self.numbers)
+
+
+@final
+@dataclass(frozen=True)
+class Lacking(OnMeasure):
+    """`missing(ratio)`, of a named value."""
+
+    is_always_known = True
+
+    def holds(self, rows: Rows) -> Any:
+        values = rows.values(self.measure)
+        return values != values
+
+    def __str__(self) -> str:
+        return f"missing({self.measure})"
+
+    def slope(self, column: str, sign: SignOf) -> Signs:
+        return NONE
 
 
 @dataclass(frozen=True)
@@ -198,6 +264,21 @@ class OneOf(OnColumn):
 
     def phrase(self, positive: bool) -> str:
         return f"{self.column}_{'not_' * (not positive)}{self.values[0]}"
+
+
+@final
+@dataclass(frozen=True)
+class Like(OnColumn):
+    """In the pattern, % stands for any text and _ for one character. Case counts only where it does for `=`."""
+
+    pattern: str
+    suggests = "text"
+
+    def holds(self, rows: Rows) -> Any:
+        return rows.column(self.column).like(self.pattern)
+
+    def __str__(self) -> str:
+        return f"{format_name(self.column)} like {quoted(self.pattern)}"
 
 
 @final

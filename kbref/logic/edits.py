@@ -18,7 +18,9 @@ from kbref.logic.conditions import (
     with_terms,
 )
 from kbref.logic.directives import Directive
+from kbref.logic.rewrites import Rewrite, rewritten
 from kbref.logic.rules import NEVER, Rule, RuleBase, reach
+from kbref.logic.values import Definition
 
 EDIT_KINDS = (
     "move_threshold",
@@ -30,6 +32,12 @@ EDIT_KINDS = (
     "add_rule",
     "drop_rule",
     "change_setting",
+    "change_constant",
+    "change_term",
+    "add_term",
+    "drop_term",
+    "add_value",
+    "drop_value",
 )
 
 
@@ -48,7 +56,7 @@ class Patch:
 class Edit:
     """`before` and `after` are the rule without and with this one edit; a setting has directives instead.
 
-    `index` says which of the head's old rules `before` is.
+    `index` says which of the head's old rules `before` is. An edit to a named value has a `rewrite` instead.
     """
 
     kind: str
@@ -59,16 +67,21 @@ class Edit:
     patch: Patch | None = None
     dropped_directives: tuple[Directive, ...] = ()
     added_directives: tuple[Directive, ...] = ()
+    rewrite: Rewrite | None = None
 
     @property
     def removed(self) -> tuple[Condition, ...]:
         """The conditions that the edit takes away: some members of a group, or a dropped rule's body."""
+        if self.rewrite:
+            return self.rewrite.side(is_new=False)
         if self.patch:
             return tuple(member for _, member in self.patch.removed)
         return (self.before.body,) if self.before and not self.after else ()
 
     @property
     def added(self) -> tuple[Condition, ...]:
+        if self.rewrite:
+            return self.rewrite.side(is_new=True)
         if self.patch:
             return tuple(member for _, member in self.patch.added)
         return (self.after.body,) if self.after and not self.before else ()
@@ -82,6 +95,8 @@ class Edit:
     @property
     def conditions(self) -> int:
         """How many conditions the edit touches."""
+        if self.rewrite:
+            return self.rewrite.conditions
         if self.patch is None:
             return sum(map(size, self.removed + self.added))
         old, new = ({atom for member in side for atom in atoms(member)} for side in (self.removed, self.added))
@@ -147,13 +162,25 @@ def edited_concept(rules: Sequence[Rule], edits: Sequence[Edit]) -> list[Rule]:
     return [rule for rule in edited_rules(rules, edits) if rule and not (added and rule.body == NEVER)] + added
 
 
+def by_value(edits: Iterable[Edit]) -> dict[str, list[Rewrite]]:
+    grouped: dict[str, list[Rewrite]] = {}
+    for edit in edits:
+        if edit.rewrite:
+            grouped.setdefault(edit.head, []).append(edit.rewrite)
+    return grouped
+
+
+def edited_values(rules: RuleBase, edits: Iterable[Edit]) -> dict[str, Definition | None]:
+    return {name: rewritten(rules.definitions.get(name), own) for name, own in by_value(edits).items()}
+
+
 def apply_edits(rules: RuleBase, edits: Sequence[Edit]) -> RuleBase:
     """`rules` with any subset of the edits that `diff(rules, ...)` found."""
     changed = {head: edited_concept(rules.concepts.get(head, ()), own) for head, own in by_head(edits).items()}
     dropped = {directive for edit in edits for directive in edit.dropped_directives}
     directives = [directive for directive in rules.directives if directive not in dropped]
     directives += [directive for edit in edits for directive in edit.added_directives]
-    return RuleBase(rules.with_concepts(changed).rules, tuple(directives))
+    return rules.with_concepts(changed).with_values(edited_values(rules, edits)).with_only_directives(directives)
 
 
 def prerequisites(rules: RuleBase, edits: Sequence[Edit]) -> list[set[int]]:
@@ -163,12 +190,10 @@ def prerequisites(rules: RuleBase, edits: Sequence[Edit]) -> list[set[int]]:
     """
     makers: dict[str, set[int]] = {}
     for index, edit in enumerate(edits):
-        if edit.after and edit.head not in rules.concepts:
+        if (edit.after and edit.head not in rules.concepts) or edit.kind == "add_value":
             makers.setdefault(edit.head, set()).add(index)
     unlinking = {
-        index
-        for index, edit in enumerate(edits)
-        if edit.before and _names(edit.before) - _names(edit.after) & rules.concepts.keys()
+        index for index, edit in enumerate(edits) if _names(edit, False) - _names(edit, True) & rules.rests_on.keys()
     }
     grading = {index for index, edit in enumerate(edits) if edit.head == "combine" and edit.added_directives}
     regrouping: dict[tuple[str, int | None, Path], set[int]] = {}
@@ -180,11 +205,15 @@ def prerequisites(rules: RuleBase, edits: Sequence[Edit]) -> list[set[int]]:
     }
     direct = {}
     for at, edit in enumerate(edits):
-        named = _names(edit.after) - _names(edit.before) | {
+        named = _names(edit, True) - _names(edit, False) | {
             name for line in edit.added_directives for name in line.texts
         }
         needed = {index for name in named for index in makers.get(name, ())}
-        if edit.head in rules.concepts and edit.head in rules.below(named & rules.concepts.keys()):
+        if edit.kind == "drop_value":
+            needed |= {
+                index for index, other in enumerate(edits) if edit.head in _names(other, False) - _names(other, True)
+            }
+        if edit.head in rules.beneath(named):
             needed |= unlinking
         if edit.after and edit.after.strength != 1:
             needed |= grading
@@ -210,5 +239,9 @@ def decisions(needs: Sequence[Set[int]]) -> list[list[int]]:
     return [list(together) for together in dict.fromkeys(tuple(sorted(reach([at], linked))) for at in linked)]
 
 
-def _names(rule: Rule | None) -> set[str]:
-    return set(rule.names if rule else ())
+def _names(edit: Edit, is_new: bool) -> set[str]:
+    """Those in the rule, the value or the directives, with the edit or without it."""
+    rule, lines = (edit.after, edit.added_directives) if is_new else (edit.before, edit.dropped_directives)
+    definition = edit.rewrite and (edit.rewrite.after if is_new else edit.rewrite.before)
+    names = rule.names + rule.measured if rule else definition.expression.reads if definition else ()
+    return {*names, *(name for line in lines if line.word in ("risk", "estimate") for name in line.texts)}

@@ -1,7 +1,7 @@
 """What a comparison measures: constants, cells, arithmetic and functions."""
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import ClassVar, TypeVar, final
@@ -14,10 +14,14 @@ T = TypeVar("T")
 Signs = frozenset[int]
 NONE, UP, DOWN, BOTH = Signs(), Signs([1]), Signs([-1]), Signs([1, -1])
 SignOf = Callable[["Expression"], Signs]
+CALENDAR = ("hour", "weekday", "month")
+# Each with the fewest and the most arguments that it takes.
+FUNCTIONS = {"min": (2, 999), "max": (2, 999), "coalesce": (2, 999), "log": (1, 1), "round": (1, 2), "abs": (1, 1)}
+FUNCTIONS |= dict.fromkeys(CALENDAR, (1, 1))
 
 
 class Expression:
-    """A number for each row. A new function is a subclass with a `word` and `operands`, such as `Absolute`."""
+    """A number for each row."""
 
     word: ClassVar[str] = ""
 
@@ -25,9 +29,29 @@ class Expression:
     def operands(self) -> tuple["Expression", ...]:
         return ()
 
+    def with_operands(self, operands: Sequence["Expression"]) -> "Expression":
+        return self
+
     @property
     def columns(self) -> tuple[str, ...]:
+        """Those whose numbers it takes. `RuleBase.columns_of` adds the ones behind named values and conditions."""
         return tuple(name for operand in self.operands for name in operand.columns)
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """Every name in it: of a column, a named value or a concept."""
+        return tuple(name for operand in self.operands for name in operand.reads)
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it needs the rule base as well as the row: it names a value, or has `cases`."""
+        return any(part.word == "cases" or isinstance(part, Named) for part in self.parts())
+
+    @property
+    def scale(self) -> str | None:
+        """The one column in whose terms it is, so that a date or a level can be its threshold."""
+        is_converted = self.is_derived or any(part.word in ("log", *CALENDAR) for part in self.parts())
+        return self.columns[0] if len(self.columns) == 1 and not is_converted else None
 
     @property
     def key(self) -> Hashable:
@@ -51,7 +75,7 @@ class Expression:
 
     def slope(self, column: str, sign: SignOf) -> Signs:
         """The ways in which more of a column can move it. `sign` gives the signs that a part takes."""
-        return BOTH if column in self.columns else NONE
+        return BOTH if column in self.reads else NONE
 
 
 @final
@@ -95,6 +119,10 @@ class Cell(Expression):
         return (self.column,)
 
     @property
+    def reads(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    @property
     def key(self) -> Hashable:
         return self.column
 
@@ -107,6 +135,49 @@ class Cell(Expression):
 
 @final
 @dataclass(frozen=True)
+class Named(Expression):
+    """A value that the rule file defines."""
+
+    name: str
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    def __str__(self) -> str:
+        return str(Cell(self.name))
+
+    def slope(self, column: str, sign: SignOf) -> Signs:
+        return UP if column == self.name else NONE
+
+
+@final
+@dataclass(frozen=True)
+class Call(Expression):
+    """One of `FUNCTIONS`."""
+
+    function: str
+    arguments: tuple[Expression, ...]
+
+    @property
+    def word(self) -> str:  # type: ignore[override]
+        return self.function
+
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return self.arguments
+
+    def with_operands(self, operands: Sequence[Expression]) -> "Call":
+        return Call(self.function, tuple(operands))
+
+    def slope(self, column: str, sign: SignOf) -> Signs:
+        if self.function in CALENDAR:
+            return super().slope(column, sign)
+        return NONE.union(*(argument.slope(column, sign) for argument in self.arguments))
+
+
+@final
+@dataclass(frozen=True)
 class Absolute(Expression):
     word = "abs"
     inner: Expression
@@ -115,8 +186,11 @@ class Absolute(Expression):
     def operands(self) -> tuple[Expression, ...]:
         return (self.inner,)
 
+    def with_operands(self, operands: Sequence[Expression]) -> "Absolute":
+        return Absolute(*operands)
+
     def slope(self, column: str, sign: SignOf) -> Signs:
-        return times(self.inner.slope(column, sign), sign(self.inner)) if column in self.columns else NONE
+        return times(self.inner.slope(column, sign), sign(self.inner)) if column in self.reads else NONE
 
 
 @final
@@ -130,6 +204,9 @@ class Arithmetic(Expression):
     @property
     def operands(self) -> tuple[Expression, ...]:
         return self.first, *(operand for _, operand in self.rest)
+
+    def with_operands(self, operands: Sequence[Expression]) -> "Arithmetic":
+        return Arithmetic(operands[0], tuple(zip((operator for operator, _ in self.rest), operands[1:], strict=True)))
 
     @property
     def is_sum(self) -> bool:

@@ -9,8 +9,11 @@ from typing import NamedTuple
 from kbref.logic.canonical import subject
 from kbref.logic.conditions import Atom, Condition, OneOf, as_cut, atoms, groups, signed
 from kbref.logic.edits import Edit
+from kbref.logic.expressions import Expression, Number
 from kbref.logic.gates import literals, lower
+from kbref.logic.rewrites import Step, expression_of, part_at
 from kbref.logic.rules import RuleBase
+from kbref.logic.values import Cases, is_sum
 
 RECOUNTS = ("change_count", "change_points")
 
@@ -28,6 +31,8 @@ class Touch(NamedTuple):
 
 def touches(edit: Edit) -> dict[Touch, Condition | None]:
     """What an edit does, each with the condition that it does it to."""
+    if edit.rewrite and edit.rewrite.before and not (edit.removed or edit.added) and edit.rewrite.steps:
+        return dict(_touch_of(step, edit.rewrite.before.expression) for step in edit.rewrite.steps)
     old, new = (_by_side(terms) for terms in (edit.removed, edit.added))
     found: dict[Touch, Condition | None] = {Touch("drop", *key): old[key] for key in old if key not in new}
     for key, condition in new.items():
@@ -41,6 +46,18 @@ def touches(edit: Edit) -> dict[Touch, Condition | None]:
     return found
 
 
+def _touch_of(step: Step, whole: Expression) -> tuple[Touch, Condition | None]:
+    """For a step that changes no condition. A constant is known by its branch, or else by the term that it is in."""
+    outer = part_at(whole, step.path[:-1])
+    if isinstance(step.old, Number) and isinstance(step.new, Number):
+        action = "raise" if step.new.value > step.old.value else "lower"
+        condition = outer.branches[step.path[-1]].condition if step.path and isinstance(outer, Cases) else None
+        beside = frozenset(() if is_sum(outer) else outer.reads)
+        return Touch(action, beside, step.path[-1:] if beside else None), condition
+    names = frozenset(name for part in (step.old, step.new) if part is not None for name in expression_of(part).reads)
+    return Touch("add" if step.old is None else "drop" if step.new is None else "reweigh", names), None
+
+
 def likeness(edit: Edit) -> Hashable:
     """A key that edits to one rule base share if they do the same to the same place."""
     return edit.head, edit.index, edit.patch and edit.patch.path, frozenset(touches(edit))
@@ -51,7 +68,7 @@ def found_again(edit: Edit, rerun: Sequence[Edit], rules: RuleBase) -> set[Touch
 
     def place(one: Edit) -> tuple[str | None, int | None]:
         # A new concept is named after its conditions, so its name may differ.
-        return one.head if one.head in rules.concepts else None, one.index
+        return one.head if one.head in rules.rests_on else None, one.index
 
     there = [set(touches(other)) for other in rerun if place(other) == place(edit)]
     by_rule = there if edit.index is None else [set().union(*there)]
@@ -64,6 +81,8 @@ def repeats(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:
     `rules` are those that `edit` is made to; `rejected` may have been made to an earlier version.
     """
     come, gone = _subjects(edit.added), _subjects(edit.removed)
+    if (edit.rewrite or rejected.rewrite) and rejected.kind not in ("move_threshold", "add_condition"):
+        return edit.head == rejected.head and not touches(edit).keys().isdisjoint(touches(rejected))
     if rejected.kind == "move_threshold":
         return _moves_alike(edit, rejected, rules)
     if rejected.kind in ("add_condition", "add_rule"):
@@ -98,9 +117,9 @@ def _moves_alike(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:
 
 def _related(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:
     """Whether one head rests on the other. An invented concept could serve any."""
-    if edit.head not in rules.concepts or rejected.head not in rules.concepts:
+    if edit.head not in rules.rests_on or rejected.head not in rules.rests_on:
         return True
-    return edit.head in rules.above([rejected.head]) or edit.head in rules.below([rejected.head])
+    return rejected.head in rules.beneath([edit.head]) or edit.head in rules.beneath([rejected.head])
 
 
 def _rise_in_count(edit: Edit) -> int:

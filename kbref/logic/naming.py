@@ -23,7 +23,7 @@ def name_for(conditions: Sequence[Condition], joiner: str, rules: RuleBase, colu
 def unused_name(words: str, rules: RuleBase, columns: Iterable[str]) -> str:
     stem = re.sub(r"[^\w-]+", "_", words).strip("_-")[:60].rstrip("_-")
     stem = stem if stem[:1].isalpha() else f"is_{stem}".rstrip("_")
-    taken = {folded(name) for name in (*rules.concepts, *columns)}
+    taken = {folded(name) for name in (*rules.concepts, *rules.definitions, *columns)}
     return next(name for number in count(1) if folded(name := stem if number == 1 else f"{stem}_{number}") not in taken)
 
 

@@ -14,6 +14,7 @@ from kbref.logic.cycles import components
 from kbref.logic.directives import Directive
 from kbref.logic.gates import Gate, Node, any_of, literals, lower_group
 from kbref.logic.matching import with_twins
+from kbref.logic.values import Definition, with_inner
 
 T = TypeVar("T")
 
@@ -50,6 +51,12 @@ class Rule:
         uses = literals(self.gate(self.is_for))
         return tuple(dict.fromkeys((use.atom.name, use.positive) for use in uses if isinstance(use.atom, Name)))
 
+    @cached_property
+    def measured(self) -> tuple[str, ...]:
+        """The named values that the body measures, and the names inside any `cases`."""
+        found = (measure for atom in self.atoms for measure in atom.measures if measure.is_derived)
+        return tuple(dict.fromkeys(name for measure in found for name in measure.reads))
+
     def with_atom(self, old: Atom, new: Condition) -> "Rule":
         return replace(self, body=conjunction([map_atoms(self.body, lambda atom: new if atom == old else atom)]))
 
@@ -71,6 +78,30 @@ class RuleBase:
 
     rules: tuple[Rule, ...] = ()
     directives: tuple[Directive, ...] = ()
+    values: tuple[Definition, ...] = ()
+
+    @cached_property
+    def definitions(self) -> Mapping[str, Definition]:
+        return {definition.name: definition for definition in self.values}
+
+    @cached_property
+    def rests_on(self) -> Mapping[str, tuple[str, ...]]:
+        """The concepts and named values that each of them names itself."""
+        named = {
+            head: [name for rule in own for name in rule.names + rule.measured] for head, own in self.concepts.items()
+        }
+        named |= {definition.name: list(definition.expression.reads) for definition in self.values}
+        return {one: tuple(dict.fromkeys(name for name in names if name in named)) for one, names in named.items()}
+
+    @cached_property
+    def derived(self) -> frozenset[str]:
+        """The named values, and the concepts that any `cases` rests on. To the rules they are further columns."""
+        inside = [name for rule in self.rules for name in rule.measured if name in self.concepts]
+        return frozenset(reach([*self.definitions, *inside], self.rests_on) if self.values or inside else ())
+
+    def beneath(self, names: Iterable[str]) -> set[str]:
+        """The concepts and named values among these names, and all that they rest on."""
+        return reach((name for name in names if name in self.rests_on), self.rests_on)
 
     @cached_property
     def concepts(self) -> Mapping[str, tuple[Rule, ...]]:
@@ -82,9 +113,13 @@ class RuleBase:
 
     @cached_property
     def uses(self) -> Mapping[str, tuple[str, ...]]:
-        """The concepts that each concept's rules name."""
+        """The concepts that each concept's rules name, or reach through a value."""
+
+        def named(rule: Rule) -> Iterable[str]:
+            return (*rule.names, *sorted(self.beneath(rule.measured))) if rule.measured else rule.names
+
         return {
-            head: tuple(dict.fromkeys(name for rule in rules for name in rule.names if name in self.concepts))
+            head: tuple(dict.fromkeys(name for rule in rules for name in named(rule) if name in self.concepts))
             for head, rules in self.concepts.items()
         }
 
@@ -150,7 +185,9 @@ class RuleBase:
 
     @property
     def roots(self) -> tuple[str, ...]:
-        return tuple(head for head, users in self.used_by.items() if users in ((), (head,)))
+        return tuple(
+            head for head, users in self.used_by.items() if users in ((), (head,)) and head not in self.derived
+        )
 
     def below(self, heads: Iterable[str]) -> set[str]:
         """These concepts and all that they rest on."""
@@ -161,9 +198,10 @@ class RuleBase:
         return reach(heads, self.used_by)
 
     def only(self, heads: Iterable[str]) -> "RuleBase":
-        """With only these concepts and all that they rest on."""
-        needed = self.below(heads)
-        return RuleBase(tuple(rule for rule in self.rules if rule.head in needed), self.directives)
+        """With only these concepts or named values, and all that they rest on."""
+        needed = self.beneath(heads) if self.values else self.below(heads)
+        values = tuple(definition for definition in self.values if definition.name in needed)
+        return RuleBase(tuple(rule for rule in self.rules if rule.head in needed), self.directives, values)
 
     def require_concept(self, head: str) -> str:
         if head not in self.concepts:
@@ -182,18 +220,39 @@ class RuleBase:
             **self.concepts,
             **{head: tuple(rules) or (Rule(head, NEVER),) for head, rules in changed.items()},
         }
-        return RuleBase(tuple(rule for rules in concepts.values() for rule in rules), self.directives)
+        return replace(self, rules=tuple(rule for rules in concepts.values() for rule in rules))
+
+    def with_values(self, changed: Mapping[str, Definition | None]) -> "RuleBase":
+        """The rule base with other definitions for some names, which may be new. None drops one."""
+        return replace(self, values=tuple(filter(None, {**self.definitions, **changed}.values()))) if changed else self
+
+    def with_only_directives(self, directives: Iterable[Directive]) -> "RuleBase":
+        return replace(self, directives=tuple(directives))
 
     def with_directives(self, added: Iterable[Directive]) -> "RuleBase":
         # With nothing to add, returning this object keeps its cached properties.
-        return RuleBase(self.rules, (*self.directives, *added)) if (added := tuple(added)) else self
+        return self.with_only_directives([*self.directives, *added]) if (added := tuple(added)) else self
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
         """Each once, in the order of the file."""
         return tuple(dict.fromkeys(atom for rule in self.rules for atom in rule.atoms))
 
+    @cached_property
+    def all_atoms(self) -> tuple[Atom, ...]:
+        """With those of the named values, and those inside `cases`."""
+        if not (self.values or any(rule.measured for rule in self.rules)):
+            return self.atoms
+        return tuple(dict.fromkeys([*(atom for own in self.values for atom in own.atoms), *with_inner(self.atoms)]))
+
     def columns_of(self, atom: Atom) -> tuple[str, ...]:
+        """Also those behind the values that it measures."""
+        if not any(measure.is_derived for measure in atom.measures):
+            return self.own_columns(atom)
+        inner = (name for part in with_inner([atom]) for name in self.own_columns(part))
+        return tuple(dict.fromkeys([*inner, *self.only(self.beneath(atom.reads)).columns]))
+
+    def own_columns(self, atom: Atom) -> tuple[str, ...]:
         if isinstance(atom, Letter):
             return self.sequence[:1] if self.sequence else ()
         return tuple(name for name in atom.columns if name not in self.concepts)
@@ -201,12 +260,13 @@ class RuleBase:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The columns that any rule reads, as the rules spell them."""
-        return tuple(dict.fromkeys(name for atom in self.atoms for name in self.columns_of(atom)))
+        return tuple(dict.fromkeys(name for atom in self.all_atoms for name in self.own_columns(atom)))
 
     @property
     def size(self) -> int:
-        """The number of conditions in the rules that are not locked."""
-        return sum(size(rule.body) for rule in self.rules if not rule.locked)
+        """The number of conditions in the rules and named values that are not locked."""
+        in_values = sum(definition.size for definition in self.values if not definition.locked)
+        return in_values + sum(size(rule.body) for rule in self.rules if not rule.locked)
 
     def said(self, word: str) -> list[tuple[str, ...]]:
         """The arguments of each directive with this word."""
@@ -227,7 +287,7 @@ class RuleBase:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """Every answer that the directives can give: the classes, the default, then the one for unknown."""
-        stated = [*(label for label, _ in self.classes), self.default, self.setting("unknown")]
+        stated = [*(self.scores if self.answers_by_risk else dict(self.classes)), self.default, self.setting("unknown")]
         return tuple(dict.fromkeys(label for label in stated if label is not None))
 
     @cached_property
@@ -241,6 +301,21 @@ class RuleBase:
         return {label: next(iter(value), None) for label, *value in self.said("risk")}
 
     @cached_property
+    def scores(self) -> Mapping[str, str]:
+        """The labels that have a score, each with its named value."""
+        return {label: name for label, name in self.risks.items() if name is not None}
+
+    @cached_property
+    def estimate(self) -> str | None:
+        """The named value that is the answer, in a file that answers with a number."""
+        return self.setting("estimate")
+
+    @cached_property
+    def answers_by_risk(self) -> bool:
+        """Whether the file has scores, and no rule that gives an answer."""
+        return bool(self.scores) and not self.answer_heads
+
+    @cached_property
     def decisions(self) -> tuple[tuple[str, tuple[str, ...]], ...]:
         """The class lines in order, with neighbours of one label joined: (label, concepts of which one holds)."""
         runs = groupby(self.classes, key=lambda line: line[0])
@@ -248,13 +323,13 @@ class RuleBase:
 
     @cached_property
     def live(self) -> "RuleBase":
-        """Without the concepts that no answer rests on."""
-        return self.only(self.answer_heads)
+        """Without the concepts that no answer, score or estimate rests on."""
+        return self.only([*self.answer_heads, *self.scores.values(), *filter(None, [self.estimate])])
 
     @cached_property
     def answer_heads(self) -> tuple[str, ...]:
         """The concepts that decide the answer, whether named by class lines or implied."""
-        return tuple(dict.fromkeys(head for _, head in self.classes)) or self.roots
+        return tuple(dict.fromkeys(head for _, head in self.classes)) or (() if self.estimate else self.roots)
 
     @cached_property
     def sequence(self) -> tuple[str, int] | None:
@@ -274,7 +349,7 @@ class RuleBase:
     def named_values(self) -> Mapping[str, set[str]]:
         """The values that the rules name for each column, under any spelling of its name."""
         values: dict[str, set[str]] = {}
-        for atom in self.atoms:
+        for atom in self.all_atoms:
             if isinstance(atom, OneOf):
                 values.setdefault(folded(atom.column), set()).update(atom.values)
         return {column: values[folded(column)] for column in self.columns if folded(column) in values}

@@ -18,7 +18,11 @@ _BARE_NUMBER = re.compile(rf"-?{NUMBER}")
 def format_name(name: str) -> str:
     if _BARE_NAME.fullmatch(name) and name not in KEYWORDS:
         return name
-    return '"' + name.replace('"', '""') + '"'
+    return quoted(name)
+
+
+def quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
 
 
 def format_value(value: str) -> str:

@@ -20,8 +20,9 @@ from kbref.errors import InputError
 from kbref.logic.conditions import Condition, as_cut, atoms, conjunction
 from kbref.logic.naming import unused_name
 from kbref.logic.rules import Rule, RuleBase
+from kbref.logic.spelling import format_condition
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_condition, format_rules
+from kbref.syntax.printer import format_rules
 
 FORMAT, VERSION = "kbref network", 1
 INPUT_KINDS, UNIT_KINDS = ("test", "number", "cut"), ("concept", "part", "spare")

@@ -9,8 +9,8 @@ from kbref.logic.conditions import Atom, as_cut
 from kbref.logic.expressions import Cell, Expression, SignOf
 from kbref.logic.limits import Limits
 from kbref.logic.rules import RuleBase
+from kbref.logic.spelling import format_condition
 from kbref.objective.directions import against_direction
-from kbref.syntax.printer import format_condition
 
 
 class Breach(NamedTuple):

@@ -41,7 +41,7 @@ def sort_columns(rules: RuleBase, dataset: Dataset, limits: Limits, targets: Ite
         table.find(name) for name in roles if name
     } - spelled.keys()
     only, allowed = ({table.find(name) for name in names} for names in (limits.only_columns, limits.allow))
-    hidden = {folded(head) for head in rules.concepts}
+    hidden = {folded(head) for head in (*rules.concepts, *rules.definitions)}
     start = table.take(np.arange(min(len(table), ROWS_EXAMINED)))
     usable, identifiers = [], []
     for name in table.names:

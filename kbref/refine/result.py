@@ -14,6 +14,7 @@ from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, apply_edits
 from kbref.logic.likeness import found_again, touches
 from kbref.logic.rules import RuleBase
+from kbref.logic.spelling import format_condition
 from kbref.objective.breaches import breaches, has_too_many_columns
 from kbref.objective.constraints import Constraints
 from kbref.refine.dependencies import dependencies
@@ -25,7 +26,7 @@ from kbref.refine.validate import Validation
 from kbref.refine.verdict import Verdict, revision_verdict
 from kbref.syntax import wording
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_condition, format_rule
+from kbref.syntax.printer import format_rule
 
 
 class Recurrence(NamedTuple):

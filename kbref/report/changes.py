@@ -6,16 +6,16 @@ from difflib import SequenceMatcher
 from itertools import groupby
 from typing import NamedTuple
 
-from kbref.logic.edits import Edit, edited_rules
+from kbref.logic.edits import Edit, edited_rules, edited_values
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_rule
+from kbref.syntax.printer import format_definition, format_rule
 from kbref.syntax.wording import sides, summary
 
 # Runs of text, and whether each differs from the other side.
 Marked = list[tuple[str, bool]]
 # A neck, or words up to a comma, a bracket, a neck or the closing full stop.
-_WORD = r'(?:"[^"]*"|(?!::?- |\.$)[^\s,()"])+'
-_PART = re.compile(rf"(::?-(?= )|{_WORD}(?: {_WORD})*)", re.MULTILINE)
+_WORD = r'(?:"[^"]*"|(?!::?[-=] |\.$)[^\s,()"])+'
+_PART = re.compile(rf"(::?[-=](?= )|{_WORD}(?: {_WORD})*)", re.MULTILINE)
 
 
 class RuleChange(NamedTuple):
@@ -30,7 +30,8 @@ class RuleChange(NamedTuple):
 
 def changes(old: Document, edits: Sequence[Edit]) -> list[RuleChange]:
     def rule_of(index: int) -> object:
-        return index if edits[index].index is None else (edits[index].head, edits[index].index)
+        edit = edits[index]
+        return edit.head if edit.rewrite else index if edit.index is None else (edit.head, edit.index)
 
     found = []
     for _, run in groupby(range(len(edits)), key=rule_of):
@@ -41,6 +42,10 @@ def changes(old: Document, edits: Sequence[Edit]) -> list[RuleChange]:
             line = old.line(old.rule_statements[first.head][first.index])
             changed = edited_rules(old.rules.concepts[first.head], list(own.values()))[first.index]
             after = format_rule(changed) if changed else ""
+        elif first.rewrite and first.rewrite.before:
+            line = old.line(old.value_statements[first.head])
+            value = edited_values(old.rules, own.values())[first.head]
+            before, after = (format_definition(side) if side else "" for side in (first.rewrite.before, value))
         summaries = [(index, summary(edit)) for index, edit in own.items()]
         found.append(RuleChange(first.head, line, *_marked(before, after), summaries))
     return found

@@ -13,11 +13,12 @@ from kbref.data.dataset import Dataset
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally
 from kbref.logic.rules import RuleBase
+from kbref.logic.spelling import format_condition
 from kbref.refine.fit import column_lines
 from kbref.refine.result import Result
 from kbref.review import records
 from kbref.syntax import wording
-from kbref.syntax.printer import format_condition, format_directive
+from kbref.syntax.printer import format_directive
 
 # With more edits there are too many subsets to record, and `apply` needs rows to check the rates.
 MOST_EDITS_FOR_SUBSETS = 8
@@ -25,7 +26,7 @@ MOST_EDITS_FOR_SUBSETS = 8
 
 def revision_json(result: Result) -> str:
     job, held, given = result.job, result.validation.held_out.as_json(), result.job.start.rules
-    both = RuleBase(given.rules + result.after.rules.rules, given.directives)
+    both = RuleBase(given.rules + result.after.rules.rules, given.directives, given.values + result.after.rules.values)
     record = records.RevisionRecord(
         records.FORMAT,
         records.VERSION,

@@ -14,8 +14,7 @@ MOST_MULTIPLES = 200
 
 def constant(value: float, measure: Expression, table: Table) -> Number:
     """A threshold for this measure: a date or a level where the column holds those."""
-    names = measure.columns
-    stored = table.column(names[0]).type if len(names) == 1 else None
+    stored = None if (name := measure.scale) is None else table.column(name).type
     if stored and stored.kind == "date":
         return Number.of_day(math.floor(value))
     if stored and stored.kind == "ordered":

@@ -90,7 +90,7 @@ class GradedSearch:
     def run(self, combination: str, leaky: Iterable[str], amend: Amender) -> RuleBase:
         """The `leaky` heads start with a leak for them and one against: a weak rule that always fires."""
         lines = [line for line in self.given.directives if line.word not in ("combine", "cutoff")]
-        rules = RuleBase(self.given.rules, (*lines, Directive("combine", (combination,))))
+        rules = self.given.with_only_directives([*lines, Directive("combine", (combination,))])
         leaks = [Rule(head, TRUE, strength=sign * self.settings.leak) for head in leaky for sign in self._signs(head)]
         model = self._model(_with_rules(rules, leaks)).fitted(self.settings.full_steps)
         for _ in range(MOST_ROUNDS):
@@ -205,7 +205,7 @@ class GradedSearch:
         rules = rules.with_concepts({head: written(own) for head, own in rules.concepts.items()})
         rules = rules.with_concepts({head: own for head, own in given.items() if head not in rules.live.concepts})
         kept = rules.below(given)
-        return RuleBase(tuple(rule for rule in rules.rules if rule.head in kept), rules.directives)
+        return RuleBase(tuple(rule for rule in rules.rules if rule.head in kept), rules.directives, rules.values)
 
     def _with_cutoff(self, model: Model) -> RuleBase:
         """Likelihood knows nothing of the metric, so the cutoff is chosen by it. It moves only for a clear gain."""

@@ -168,7 +168,7 @@ class State:
 
     def rules_after(self, move: Move) -> RuleBase:
         rules = self.rules.with_concepts(move.changes)
-        return RuleBase(tuple(rule for rule in rules.rules if rule.head in move.edits), rules.directives)
+        return RuleBase(tuple(rule for rule in rules.rules if rule.head in move.edits), rules.directives, rules.values)
 
     def after(self, move: Move) -> "State":
         evaluation = Evaluation(self.rules_after(move), self.evaluation.facts, self.evaluation)

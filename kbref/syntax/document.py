@@ -4,7 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -13,13 +13,15 @@ import pyparsing as pp
 
 from kbref.errors import InputError, Place, suggestion
 from kbref.logic.columns import folded
-from kbref.logic.conditions import Atom, Compare, Condition, Letter, Name, conjunction, letters_between, map_atoms
+from kbref.logic.conditions import Atom, Letter, Name, letters_between
 from kbref.logic.directives import COLUMN_TYPES, COMBINATIONS, FORMS, Directive, Form
-from kbref.logic.expressions import Cell, Expression, Number
 from kbref.logic.rules import Rule, RuleBase
+from kbref.logic.values import Definition, with_inner
 from kbref.logic.words import NAME, NUMBER, QUOTED, unquoted
 from kbref.progress import progress
 from kbref.syntax.grammar import Statement, parse_statements
+from kbref.syntax.names import resolved
+from kbref.syntax.value_checks import check_answer_lines, check_values
 
 MOST_CHARACTERS = 20_000_000
 MOST_STATEMENTS = 200_000
@@ -53,7 +55,9 @@ class Document:
         except RecursionError:
             raise InputError(f"{file}: conditions may nest {MOST_NESTING} deep at most") from None
         _check_directives(document)
-        document = _with_levels(document)
+        document = resolved(document)
+        check_values(document)
+        check_answer_lines(document)
         _check_rules(document)
         _check_strengths(document)
         _check_cycles(document)
@@ -76,6 +80,7 @@ class Document:
         return RuleBase(
             tuple(meaning for meaning in meanings if isinstance(meaning, Rule)),
             tuple(meaning for meaning in meanings if isinstance(meaning, Directive)),
+            tuple(meaning for meaning in meanings if isinstance(meaning, Definition)),
         )
 
     @cached_property
@@ -87,8 +92,17 @@ class Document:
                 grouped.setdefault(statement.meaning.head, []).append(statement)
         return grouped
 
+    @cached_property
+    def value_statements(self) -> dict[str, Statement]:
+        return {found.meaning.name: found for found in self.statements if isinstance(found.meaning, Definition)}
+
     def require_rules(self) -> None:
-        if not self.rules.rules:
+        if self.rules.values and not (self.rules.answer_heads or self.rules.scores or self.rules.estimate):
+            raise InputError(
+                f"{self.file}:1:1: the file has named values, but nothing says what they are for; "
+                "add a rule that compares one, :- risk(LABEL, VALUE). or :- estimate(VALUE)."
+            )
+        if not (self.rules.rules or self.rules.values):
             raise InputError(f"{self.file}:1:1: the file has no rules")
 
     def plain(self, purpose: str, but: Iterable[str] = ()) -> "Document":
@@ -117,20 +131,20 @@ class Document:
         starts = (found.start() for found in words if word in (found[0], unquoted(found[0])))
         return Place(self.file, self.text, next(starts, statement.start))
 
-    def place_of(self, part: Atom | Rule | Directive, word: str | None = None) -> Place | None:
+    def place_of(self, part: Atom | Rule | Directive | Definition, word: str | None = None) -> Place | None:
         """The first place of an atom, a rule or a directive, if the text has it."""
         for statement in self.statements:
             meaning = statement.meaning
-            if meaning == part or (isinstance(meaning, Rule) and part in meaning.atoms):
+            if meaning == part or (not isinstance(meaning, Directive) and part in [*with_inner(meaning.atoms)]):
                 return self.place(statement, word)
         return None
 
 
 def _refuse_excess(document: Document) -> None:
     depth = statements = 0
-    for found in re.finditer(rf"{QUOTED}|[()]|:-", document.code):
-        depth = 0 if found[0] == ":-" else depth + (found[0] == "(") - (found[0] == ")")
-        statements += found[0] == ":-"
+    for found in re.finditer(rf"{QUOTED}|[()]|:-(?![0-9.])|:=", document.code):
+        depth = 0 if found[0][0] == ":" else depth + (found[0] == "(") - (found[0] == ")")
+        statements += found[0][0] == ":"
         if depth > MOST_NESTING or statements > MOST_STATEMENTS:
             limit = (
                 f"a file may have {MOST_STATEMENTS:,} rules" if depth == 0 else f"brackets may nest {MOST_NESTING} deep"
@@ -192,52 +206,15 @@ def _check_directives(document: Document) -> None:
             raise InputError("a cutoff lies above 0 and below 1", document.place(statement, directive.texts[0]))
 
 
-def _with_levels(document: Document) -> Document:
-    """In `severity >= moderate`, turn the level into its rank."""
-    types = document.rules.column_types
-    orders = {folded(column): stored.details for column, stored in types.items() if stored.kind == "ordered"}
-    if not orders:
-        return document
-
-    def ranked(side: Expression, other: Expression, statement: Statement) -> Expression:
-        levels = orders.get(folded(other.column)) if isinstance(other, Cell) else None
-        if levels is None or not isinstance(side, Cell | Number):
-            return side
-        word = side.column if isinstance(side, Cell) else side.label or f"{side.value:g}"
-        matches = [level for level in levels if level == word] or [
-            level for level in levels if folded(level) == folded(word)
-        ]
-        if matches:
-            return Number(float(levels.index(matches[0])), matches[0])
-        if orders.get(folded(word)) == levels:
-            return side
-        message = f"{word!r} is not one of the levels {', '.join(levels)}{suggestion(word, levels)}"
-        raise InputError(message, document.place(statement, word))
-
-    def resolved(statement: Statement) -> Statement:
-        def change(atom: Atom) -> Condition:
-            if not isinstance(atom, Compare):
-                return atom
-            left, right = ranked(atom.left, atom.right, statement), ranked(atom.right, atom.left, statement)
-            return Compare(left, atom.operator, right)
-
-        rule = statement.meaning
-        if not isinstance(rule, Rule):
-            return statement
-        return replace(statement, meaning=replace(rule, body=conjunction([map_atoms(rule.body, change)])))
-
-    return replace(document, statements=tuple(map(resolved, document.statements)))
-
-
 def _check_rules(document: Document) -> None:
     rules = document.rules
-    if not rules.rules:
+    if not (rules.rules or rules.values):
         return
     for statement, directive in document.directives():
         if directive.word == "class" and (head := directive.texts[1:]) and head[0] not in rules.concepts:
             message = f"no rule has the head {head[0]!r}{suggestion(head[0], rules.concepts)}"
             raise InputError(message, document.place(statement, head[0]))
-    for atom in rules.atoms:
+    for atom in rules.all_atoms:
         if isinstance(atom, Letter):
             if rules.sequence is None:
                 message = "a motif needs a line such as :- sequence(COLUMN, 1). to say which column it reads"
@@ -249,6 +226,7 @@ def _check_rules(document: Document) -> None:
             for name in atom.columns:
                 if name in rules.concepts:
                     message = f"{name!r} is a concept and hides any column of its name; use it bare, or rename it"
+                    message += f". To count it, write cases({name}: 1)" * bool(atom.measures)
                     raise InputError(message, document.place_of(atom, name))
 
 

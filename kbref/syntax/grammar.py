@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 
@@ -12,10 +13,12 @@ from kbref.logic.conditions import (
     FALSE,
     TRUE,
     All,
+    Among,
     AtLeast,
     Compare,
     Condition,
     Letter,
+    Like,
     Missing,
     Name,
     Not,
@@ -25,13 +28,16 @@ from kbref.logic.conditions import (
     next_position,
 )
 from kbref.logic.directives import Directive
-from kbref.logic.expressions import Absolute, Arithmetic, Cell, Expression, Number
+from kbref.logic.expressions import FUNCTIONS, Absolute, Arithmetic, Call, Cell, Expression, Number
 from kbref.logic.rules import Rule
+from kbref.logic.values import Branch, Cases, Definition
 from kbref.logic.words import DATE, INFINITY, NAME, NAME_PART, NUMBER, QUOTED, STRENGTH, unquoted
 
 MOST_POINTS = 1_000_000
+MOST_DIGITS = 12
 WORD_END = rf"(?!{NAME_PART}|-+{NAME_PART})"
-FREE_NAME = rf"(?!(?:not|of|in|true|false){WORD_END}|(?:missing|abs|col)\s*\(){NAME}"
+FUNCTION = rf"(?:{'|'.join(FUNCTIONS)})\s*\("
+FREE_NAME = rf"(?!(?:not|of|in|true|false){WORD_END}|(?:missing|col|cases)\s*\(|{FUNCTION}){NAME}"
 _INFINITE = re.compile(rf"(-\s*)?({INFINITY})")
 MOMENT = re.compile(rf"{DATE}(?:[ T][0-9]{{2}}:[0-9]{{2}}(?::[0-9]{{2}})?)?")
 
@@ -40,7 +46,8 @@ MOMENT = re.compile(rf"{DATE}(?:[ T][0-9]{{2}}:[0-9]{{2}}(?::[0-9]{{2}})?)?")
 class Span:
     """Where a condition stands in the text. A group has a span per member, unless brackets were dropped.
 
-    The letters of one motif share a span.
+    The letters of one motif share a span. An expression has one per operand, and a branch one for its condition and
+    one for its value.
     """
 
     start: int
@@ -50,7 +57,7 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Statement:
-    meaning: Rule | Directive
+    meaning: Rule | Directive | Definition
     start: int
     end: int
     body: Span | None = None
@@ -68,6 +75,11 @@ class _Sum:
     expression: Expression
     start: int
     end: int
+    members: tuple[Span, ...] | None = None
+
+    @property
+    def span(self) -> Span:
+        return Span(self.start, self.end, self.members)
 
 
 @dataclass(slots=True)
@@ -92,6 +104,10 @@ def _operand(text: str, start: int, tokens: pp.ParseResults) -> _Sum:
         except ValueError:
             raise pp.ParseFatalException(text, start, f"{name} is not a date (write YYYY-MM-DD)") from None
     if spelled[0] not in "+-.0123456789":
+        if text[end : end + 1] == "(":
+            raise pp.ParseFatalException(
+                text, start, f"unknown function {name!r}; use one of cases, {', '.join(FUNCTIONS)}"
+            )
         return _Sum(Cell(name), start, end)
     if math.isinf(float(spelled)):
         raise pp.ParseFatalException(text, start, "this number is too large")
@@ -100,7 +116,37 @@ def _operand(text: str, start: int, tokens: pp.ParseResults) -> _Sum:
 
 def _enclosed(tokens: pp.ParseResults) -> _Sum:
     opening, inner, closing = tokens
-    return _Sum(inner.expression if opening.text == "(" else Absolute(inner.expression), opening.start, closing.end)
+    return _Sum(inner.expression, opening.start, closing.end, inner.members)
+
+
+def _function(text: str, _: int, tokens: pp.ParseResults) -> _Sum:
+    opening, *parts, closing = tokens
+    word, arguments = opening.text[:-1].strip(), tuple(part.expression for part in parts)
+    least, most = FUNCTIONS[word]
+    if not least <= len(parts) <= most:
+        wanted = "one argument" if most == 1 else "one or two arguments" if most == 2 else "two or more arguments"
+        raise pp.ParseFatalException(text, opening.start, f"{word} takes {wanted}")
+    if word == "round" and arguments[1:] and arguments[1] not in map(Number, range(-MOST_DIGITS, MOST_DIGITS + 1)):
+        raise pp.ParseFatalException(text, parts[1].start, f"round takes a whole number of digits, up to {MOST_DIGITS}")
+    expression = Absolute(*arguments) if word == "abs" else Call(word, arguments)
+    return _Sum(expression, opening.start, closing.end, tuple(part.span for part in parts))
+
+
+def _cases(text: str, _: int, tokens: pp.ParseResults) -> _Sum:
+    opening, *groups, closing = tokens
+    branches: list[Branch] = []
+    spans: list[Span] = []
+    for *tests, value in groups:
+        if branches and branches[-1].condition is None:
+            raise pp.ParseFatalException(text, spans[-1].start, "else must be the last branch")
+        if isinstance(tests[0], _Word):
+            condition, span = None, Span(tests[0].start, tests[0].end)
+        else:
+            group, span = _all(tests, tests[0].span.start, tests[-1].span.end)
+            condition = group.members[0] if group.count == 1 else group
+        branches.append(Branch(condition, value.expression))
+        spans.append(Span(span.start, value.end, (span, value.span)))
+    return _Sum(Cases(tuple(branches)), opening.start, closing.end, tuple(spans))
 
 
 def _minus(tokens: pp.ParseResults) -> _Sum:
@@ -112,16 +158,25 @@ def _sum(tokens: pp.ParseResults) -> _Sum:
     if len(tokens) == 1:
         return tokens[0]
     parts = list(tokens)
-    products = [[("+", parts[0].expression)]]
+    products = [[("+", parts[0])]]
     for operator, operand in zip(parts[1::2], parts[2::2], strict=True):
         if operator in "+-":
             products.append([])
-        products[-1].append((operator, operand.expression))
-    return _Sum(_chain([(product[0][0], _chain(product)) for product in products]), parts[0].start, parts[-1].end)
+        products[-1].append((operator, operand))
+    return _chain([(product[0][0], _chain(product)) for product in products])
 
 
-def _chain(parts: list[tuple[str, Expression]]) -> Expression:
-    return parts[0][1] if len(parts) == 1 else Arithmetic(parts[0][1], tuple(parts[1:]))
+def _chain(parts: list[tuple[str, _Sum]]) -> _Sum:
+    (_, first), *rest = parts
+    if not rest:
+        return first
+    expression = Arithmetic(first.expression, tuple((operator, part.expression) for operator, part in rest))
+    return _Sum(expression, first.start, rest[-1][1].end, tuple(part.span for _, part in parts))
+
+
+def numbers_among(values: Sequence[str]) -> tuple[float, ...] | None:
+    """None unless all are numbers."""
+    return tuple(map(float, values)) if all(re.fullmatch(rf"[+-]?{NUMBER}", value) for value in values) else None
 
 
 def _bound(text: str, side: _Sum, other: _Sum) -> Expression:
@@ -143,12 +198,20 @@ def _test(text: str, start: int, tokens: pp.ParseResults) -> _Item:
     span = Span(left.start, tokens[-1].end)
     if tail and tail[0][0] in "<>":
         return _Item((Compare(_bound(text, left, tail[1]), tail[0], _bound(text, tail[1], left)),), span)
-    if not isinstance(left.expression, Cell):
-        raise pp.ParseFatalException(text, left.end, "expected <, <=, > or >= after a number or arithmetic")
-    column = left.expression.column
     condition: Condition
-    if not tail:
+    column = left.expression.column if isinstance(left.expression, Cell) else None
+    if column is None:
+        is_listed = tail[:1] == ["in"] or (len(tail) == 2 and tail[0] != "like")
+        numbers = numbers_among([word.text for word in tail[1 : max(2, len(tail) - 1)]]) if is_listed else None
+        if numbers is None or not left.expression.reads:
+            raise pp.ParseFatalException(
+                text, left.end, "expected <, <=, > or >= after a number or arithmetic, or = and a number"
+            )
+        condition = Among(left.expression, numbers)
+    elif not tail:
         condition = Name(column)
+    elif tail[0] == "like":
+        condition = Like(column, tail[1].text)
     elif tail[0] == "in":
         condition = OneOf(column, tuple(value.text for value in tail[1:-1]))
     else:
@@ -216,6 +279,11 @@ def _rule(tokens: pp.ParseResults) -> Statement:
     return Statement(Rule(head.text, body, locked=neck == "::-"), head.start, stop.end, span)
 
 
+def _definition(tokens: pp.ParseResults) -> Statement:
+    name, neck, total, stop = tokens
+    return Statement(Definition(name.text, total.expression, neck == "::="), name.start, stop.end, total.span)
+
+
 def _with_strength(text: str, _: int, tokens: pp.ParseResults) -> Statement:
     word, (statement,) = tokens
     strength = float(word.text.rstrip(":"))
@@ -237,21 +305,26 @@ def _listed(part: pp.ParserElement) -> pp.ParserElement:
     return part + pp.ZeroOrMore(pp.Suppress(",") - part)
 
 
-def _arithmetic() -> pp.ParserElement:
+def _arithmetic(condition: pp.ParserElement) -> pp.ParserElement:
     closing = _token(r"\)", "')'")
     total, factor = pp.Forward(), pp.Forward()
     operand = pp.Regex(rf"{FREE_NAME}|{QUOTED}|{DATE}|[+-]?{NUMBER}(?!\s*of{WORD_END})")
+    otherwise, colon = _token(r"else(?=\s*:)", "else"), pp.Suppress(":").set_name("',' or ':' and the branch's value")
+    branch = pp.Group((otherwise | _listed(condition)).set_name("a condition or else") + colon + total)
+    ending = _token(r"\)", "',' or ')'")
     factor <<= (
         operand.set_parse_action(_operand)
-        | (_token(r"(?:abs\s*)?\(", "'('") + total + closing).set_parse_action(_enclosed)
+        | (_token(r"\(", "'('") + total + closing).set_parse_action(_enclosed)
+        | (_token(FUNCTION, "a function") - _listed(total) + ending).set_parse_action(_function)
+        | (_token(r"cases\s*\(", "cases") - _listed(branch) + ending).set_parse_action(_cases)
         | (_token("-", "'-'") + factor).set_parse_action(_minus)
     ).set_name("a number or a column")
     total <<= (factor + pp.ZeroOrMore(pp.Regex(r"[-+*/]") - factor)).set_parse_action(_sum)
     return total
 
 
-def _condition(name: pp.ParserElement) -> pp.ParserElement:
-    total, condition = _arithmetic(), pp.Forward()
+def _condition(name: pp.ParserElement, total: pp.ParserElement) -> pp.ParserElement:
+    condition = pp.Forward()
     opening, closing = pp.Suppress("(").set_name("'('"), _token(r"\)", "',' or ')'")
     value = _token(rf"{NAME}|{QUOTED}|{DATE}|[+-]?{NUMBER}(?!\w)", "a value (quote one that is not a word or a number)")
     other_column = pp.Suppress(pp.Regex(r"col\s*\(")) - name + closing
@@ -259,6 +332,7 @@ def _condition(name: pp.ParserElement) -> pp.ParserElement:
         pp.Regex(r"<=|>=|<|>") - total
         | pp.Regex(r"!?=") - (other_column | value).set_name(value.name)
         | pp.Regex(rf"in{WORD_END}") - opening + _listed(value) + closing
+        | pp.Regex(rf"like{WORD_END}") - _token(QUOTED, 'a quoted pattern, such as "E11%"')
     )
     term = ((_token(r"[+-]?[0-9]+\s*:", "points") - condition).set_parse_action(_scored) | condition).set_name(
         "a condition"
@@ -291,10 +365,16 @@ def _grammar() -> pp.ParserElement:
         lambda found: Statement(found[1], found[0].start, found[2].end)
     )
     neck = pp.Regex("::?-").set_name("':-' after the rule's head (a comment starts with %)")
-    rule = (name - neck + _listed(_condition(name)) + _token(r"\.", "',' or a full stop")).set_parse_action(_rule)
+    condition = pp.Forward()
+    condition.set_name("a condition")
+    total = _arithmetic(condition)
+    condition <<= _condition(name, total)
+    stop = _token(r"\.", "an operator or a full stop")
+    definition = (name + pp.Regex("::?=") - total + stop).set_parse_action(_definition)
+    rule = (name - neck + _listed(condition) + _token(r"\.", "',' or a full stop")).set_parse_action(_rule)
     graded = (_token(STRENGTH, "a strength") - pp.Group(rule)).set_parse_action(_with_strength)
     return (
-        pp.ZeroOrMore(rule | directive | graded) + pp.StringEnd().set_name("a rule or a directive")
+        pp.ZeroOrMore(definition | rule | directive | graded) + pp.StringEnd().set_name("a rule or a directive")
     ).parse_with_tabs()
 
 

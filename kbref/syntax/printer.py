@@ -1,75 +1,18 @@
 """Rules as text that parses back to the same rules."""
 
-from collections.abc import Sequence
-from itertools import groupby
-
-from kbref.logic.conditions import TRUE, All, AtLeast, Atom, Condition, Letter, Not, Term, letters_between
+from kbref.logic.conditions import TRUE, All
 from kbref.logic.directives import Directive
 from kbref.logic.rules import Rule, RuleBase
+from kbref.logic.spelling import INDENT, WIDTH, filled_lines, format_condition, format_terms
+from kbref.logic.values import Definition, addends
 from kbref.logic.words import format_name, format_number, format_value
-
-WIDTH = 100
-INDENT = "    "
-LONGEST_GAP = 2
-
-
-def format_condition(condition: Condition, indent: str | None = None) -> str:
-    """One line, unless `indent` is given and the condition is too long for a line that starts with it."""
-    if isinstance(condition, Not):
-        inner = condition.inner
-        return inner.spelled_not() if isinstance(inner, Atom) else f"not {format_condition(inner, indent)}"
-    return str(condition) if isinstance(condition, Atom) else _format_group(condition, indent)
-
-
-def format_terms(terms: Sequence[Term], indent: str | None = None, scored: bool = False) -> list[str]:
-    """Each member's text, with letters that lie close together joined into one motif."""
-    scored = scored or any(points != 1 for points, _ in terms)
-    parts: list[str] = []
-    previous: Term | None = None
-    for points, member in terms:
-        gap = -1
-        if previous and previous[0] == points and isinstance(previous[1], Letter) and isinstance(member, Letter):
-            gap = letters_between(previous[1].position, member.position) - 1
-        if isinstance(member, Letter) and 0 <= gap <= LONGEST_GAP:
-            parts[-1] = f'{parts[-1][:-1]}{"N" * gap}{member.code}"'
-        else:
-            parts.append((f"{points}: " if scored else "") + format_condition(member, indent))
-        previous = points, member
-    return parts
-
-
-def _format_group(group: All | AtLeast, indent: str | None) -> str:
-    if not group.terms:
-        return "true" if group.count <= 0 else "false"
-    opening = "(" if isinstance(group, All) else f"{group.count} of ("
-    line = f"{opening}{', '.join(format_terms(group.terms))})"
-    if indent is None or len(indent) + len(line) <= WIDTH - 20:
-        return line
-    inner = indent + INDENT
-    scored = any(points != 1 for points, _ in group.terms)
-    lines = [
-        filled
-        for _, tied in groupby(group.terms, key=lambda term: term[0])
-        for filled in _filled(format_terms(list(tied), inner, scored), WIDTH - len(inner))
-    ]
-    return f"{opening}\n{inner}" + f",\n{inner}".join(lines) + ")"
-
-
-def _filled(parts: list[str], width: int) -> list[str]:
-    lines = parts[:1]
-    for part in parts[1:]:
-        if len(lines[-1]) + len(part) + 3 <= width:
-            lines[-1] += f", {part}"
-        else:
-            lines.append(part)
-    return lines
 
 
 def format_body(body: All, indent: str | None = None) -> str:
     parts = format_terms(body.terms, indent) or [format_condition(TRUE)]
     if indent is None:
         return ", ".join(parts)
-    return f",\n{indent}{INDENT}".join(_filled(parts, WIDTH - 20))
+    return f",\n{indent}{INDENT}".join(filled_lines(parts, WIDTH - 20))
 
 
 def format_strength(rule: Rule) -> str:
@@ -85,6 +28,16 @@ def format_rule(rule: Rule, wrap: bool = True) -> str:
     return f"{format_strength(rule)}{format_name(rule.head)} {format_neck(rule)} {body}."
 
 
+def format_definition(definition: Definition, wrap: bool = True) -> str:
+    """A long sum gets a line for each term."""
+    opening = f"{format_name(definition.name)} {'::=' if definition.locked else ':='} "
+    first, *rest = addends(definition.expression)
+    if not (wrap and rest) or len(opening + str(definition.expression)) <= WIDTH - 20:
+        return f"{opening}{definition.expression}."
+    indent = " " * (len(opening) - 2) if len(opening) < WIDTH // 3 else INDENT
+    return opening + str(first).removeprefix("+ ") + "".join(f"\n{indent}{term}" for term in rest) + "."
+
+
 def _format_call(call: Directive) -> str:
     arguments = [format_value(part) if isinstance(part, str) else _format_call(part) for part in call.arguments]
     return call.word + (f"({', '.join(arguments)})" if arguments else "")
@@ -95,5 +48,6 @@ def format_directive(directive: Directive) -> str:
 
 
 def format_rules(rules: RuleBase) -> str:
-    blocks = [list(map(format_directive, rules.directives)), list(map(format_rule, rules.rules))]
+    blocks = [list(map(format_directive, rules.directives)), list(map(format_definition, rules.values))]
+    blocks.append(list(map(format_rule, rules.rules)))
     return "\n".join("".join(f"{line}\n" for line in block) for block in blocks if block)

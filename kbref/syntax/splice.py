@@ -8,16 +8,23 @@ from itertools import groupby, pairwise
 from kbref.logic.columns import ColumnType, folded
 from kbref.logic.conditions import All, Condition, Group, Term, unsigned
 from kbref.logic.directives import Directive
-from kbref.logic.edits import Edit, added_rules, by_head, edited_rules
+from kbref.logic.edits import Edit, added_rules, by_head, by_value, edited_rules
 from kbref.logic.matching import telling_values
+from kbref.logic.rewrites import rewritten
 from kbref.logic.rules import NEVER, Rule, RuleBase, column_directive
+from kbref.logic.spelling import format_terms
 from kbref.logic.words import QUOTED, STRENGTH
 from kbref.syntax.document import Document
 from kbref.syntax.grammar import Span, Statement
-from kbref.syntax.printer import format_body, format_directive, format_neck, format_rule, format_strength, format_terms
-
-# Start, end and the text that takes their place.
-Change = tuple[int, int, str]
+from kbref.syntax.printer import (
+    format_body,
+    format_definition,
+    format_directive,
+    format_neck,
+    format_rule,
+    format_strength,
+)
+from kbref.syntax.value_splice import Change, value_change
 
 
 def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
@@ -47,6 +54,13 @@ def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
                 changes.append(_removal(document, statement))
             elif after != before:
                 changes += _rule_changes(document, statement, before, after)
+    for name, rewrites in by_value(edits).items():
+        if name in document.value_statements:
+            is_dropped = any(rewrite.after is None for rewrite in rewrites)
+            statement = document.value_statements[name]
+            changes.append(_removal(document, statement) if is_dropped else value_change(document, name, rewrites))
+        elif definition := rewritten(None, rewrites):
+            new_concepts.append(format_definition(definition))
     if new_concepts:
         end = len(document.text)
         changes.append((end, end, "\n" * (1 + (document.text[-1:] not in "\n")) + "\n".join(new_concepts) + "\n"))

@@ -5,9 +5,13 @@ from typing import Any
 
 from kbref.logic.conditions import AtLeast, Term, as_cut, groups
 from kbref.logic.edits import Edit
+from kbref.logic.expressions import Expression
+from kbref.logic.rewrites import Rewrite, Step, part_at
 from kbref.logic.rules import Rule
+from kbref.logic.spelling import format_terms
+from kbref.logic.values import Branch, Cases, is_sum
 from kbref.logic.words import format_number
-from kbref.syntax.printer import format_directive, format_rule, format_terms
+from kbref.syntax.printer import format_definition, format_directive, format_rule
 
 LONGEST_QUOTE = 70
 
@@ -15,16 +19,17 @@ LONGEST_QUOTE = 70
 def summary(edit: Edit) -> str:
     """What the edit does, in one line."""
     patch = edit.patch
+    if edit.rewrite:
+        return _rewrite_summary(edit, edit.rewrite)
     if patch is None:
+        if edit.head == "curve" and not (edit.before or edit.after):
+            return "refit the curve that turns the score into a risk"
         if edit.before and edit.after:
             return " and ".join(_setting_changes(edit.before, edit.after))
         return {"add_rule": "add a rule", "drop_rule": "drop a rule"}.get(edit.kind, "change the setting")
     old, new = _quoted(patch.removed), _quoted(patch.added)
     if edit.kind == "move_threshold":
-        was, now = as_cut(patch.removed[0][1]), as_cut(patch.added[0][1])
-        assert was and now
-        measure, start, end = map(str, (was[0], was[2], now[2]))
-        return f"move the threshold on {measure} from {start} to {end}"
+        return _move(edit)
     if edit.kind == "change_count" and not patch.positions:
         assert edit.before
         group = dict(groups(edit.before.body))[patch.path]
@@ -40,6 +45,13 @@ def summary(edit: Edit) -> str:
 
 def sides(edit: Edit, wrap: bool = True) -> tuple[str, str]:
     """The text before and after; empty where there is none."""
+    if edit.rewrite:
+        lines = edit.dropped_directives, edit.added_directives
+        before, after = (
+            "\n".join([*map(format_directive, own), *([format_definition(value, wrap)] if value else [])])
+            for own, value in zip(lines, edit.rewrite[:2], strict=True)
+        )
+        return before, after
     before, after = (
         format_rule(rule, wrap) if rule else "\n".join(map(format_directive, directives))
         for rule, directives in ((edit.before, edit.dropped_directives), (edit.after, edit.added_directives))
@@ -67,6 +79,40 @@ def numbered(indexes: Iterable[int]) -> str:
     """Edits by their numbers, which count from 1."""
     numbers = [str(index + 1) for index in sorted(indexes)]
     return f"edit{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+
+
+def _move(edit: Edit) -> str:
+    was, now = as_cut(edit.removed[0]), as_cut(edit.added[0])
+    assert was and now
+    return f"move the threshold on {was[0]} from {was[2]} to {now[2]}"
+
+
+def _rewrite_summary(edit: Edit, rewrite: Rewrite) -> str:
+    if not (rewrite.before and rewrite.after):
+        scored = [line.texts[0] for line in edit.added_directives if line.word == "risk"]
+        return f"add a score for {scored[0]}" if scored else "add a value" if rewrite.after else "drop a value"
+    if not rewrite.steps:
+        return "lock the value" if rewrite.after.locked else "unlock the value"
+    if edit.kind == "move_threshold":
+        return _move(edit)
+    whole = rewrite.before.expression
+    return "; ".join(_step_summary(step, whole) for step in rewrite.steps)
+
+
+def _step_summary(step: Step, whole: Expression) -> str:
+    old, new = (str(part).removeprefix("+ ") for part in (step.old, step.new))
+    if isinstance(step.old, Branch) and isinstance(step.new, Branch):
+        return f"change {step.old.label} to {step.new.label}"
+    if step.old is None or step.new is None:
+        noun = "branch" if isinstance(step.old or step.new, Branch) else "term"
+        return f"add the {noun} {new}" if step.old is None else f"drop the {noun} {old}"
+    outer = part_at(whole, step.path[:-1]) if step.path and step.at is None else None
+    if isinstance(outer, Cases):
+        branch = outer.branches[step.path[-1]]
+        rest = f" of {outer.branches[0].label}" * (branch.condition is None and len(outer.branches) > 1)
+        return f"change the value for {'the else' if rest else branch.label}{rest} from {old} to {new}"
+    is_telling = outer is not None and not is_sum(outer) and len(str(outer)) <= LONGEST_QUOTE
+    return f"change {old} to {new}" + f" in {outer}" * is_telling
 
 
 def _setting_changes(old: Rule, new: Rule) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
+from kbref.diff.values import diff_value
 from kbref.logic.canonical import bound, canonical, subject
 from kbref.logic.columns import folded
 from kbref.logic.conditions import All, AtLeast, Condition, Group, Path, Term, as_cut, atoms, size, unsigned
@@ -17,11 +18,32 @@ COMMON = 200
 
 
 def diff(old: RuleBase, new: RuleBase) -> list[Edit]:
-    edits = list(_setting_edits(old, new))
+    """A curve that was refitted to an edited score follows from those edits, and is not one itself."""
+    edits = _value_edits(old, new, list(_setting_edits(old, new)))
     for head in {**old.concepts, **new.concepts}:
         edits += diff_concept(old.concepts.get(head, ()), new.concepts.get(head, ()))
     # A file without rules implies `false` for every class.
     return edits if old.rules else [edit for edit in edits if not (edit.after and edit.after.body == NEVER)]
+
+
+def _value_edits(old: RuleBase, new: RuleBase, settings: list[Edit]) -> list[Edit]:
+    """After the edits to settings. The lines that make a new value a score are part of the edit that adds it."""
+    edits = []
+    for name in {**old.definitions, **new.definitions}:
+        edits += diff_value(old.definitions.get(name), new.definitions.get(name))
+    for label, name in new.scores.items():
+        at = next((at for at, edit in enumerate(edits) if edit.head == name and edit.kind == "add_value"), None)
+        own = next((edit for edit in settings if Directive("risk", (label, name)) in edit.added_directives), None)
+        if at is not None and own and label not in old.scores and not edits[at].added_directives:
+            lines = tuple(line for line in new.directives if line.word in ("risk", "curve") and line.texts[0] == label)
+            edits[at] = replace(edits[at], dropped_directives=own.dropped_directives, added_directives=lines)
+            settings.remove(own)
+    return settings + edits
+
+
+def score_changed(old: RuleBase, new: RuleBase, label: str) -> bool:
+    was, now = (rules.only([rules.scores.get(label, "")] * (label in rules.scores)) for rules in (old, new))
+    return bool(diff(was.with_only_directives(()), now.with_only_directives(())))
 
 
 def diff_concept(old: Sequence[Rule], new: Sequence[Rule]) -> list[Edit]:
@@ -155,7 +177,7 @@ def _setting_edits(old: RuleBase, new: RuleBase) -> Iterator[Edit]:
     def grouped(rules: RuleBase) -> dict[tuple[str, str], tuple[Directive, ...]]:
         found: dict[tuple[str, str], tuple[Directive, ...]] = {}
         for directive in rules.directives:
-            key = directive.word, directive.texts[0] if directive.word == "column" else ""
+            key = directive.word, directive.texts[0] if directive.word in ("column", "risk", "curve") else ""
             found[key] = (*found.get(key, ()), directive)
         return found
 
@@ -165,9 +187,12 @@ def _setting_edits(old: RuleBase, new: RuleBase) -> Iterator[Edit]:
         if word == "class":
             same = same_classes(old, new)
         else:
-            same = set(was) == set(now) or (word in ("target", "column") and not (was and now))
+            same = set(was) == set(now) or (word in ("target", "column", "curve") and not (was and now))
+            same = same or (word == "curve" and score_changed(old, new, key[1]))
         if not (same or (word == "column" and _only_lists_values(old, new, key[1]))):
-            yield Edit("change_setting", key[1] or word, dropped_directives=was, added_directives=now)
+            yield Edit(
+                "change_setting", key[1] if word == "column" else word, dropped_directives=was, added_directives=now
+            )
 
 
 def _only_lists_values(old: RuleBase, new: RuleBase, column: str) -> bool:
