@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # Every metric is maximised, so a cost is negated. People are shown the cost itself.
 COST = "minus cost per row"
+LOG_LOSS = "minus log loss"
 RATE_WORDS = {
     "min_recall": "recall of at least",
     "min_precision": "precision of at least",
@@ -15,6 +16,9 @@ METRIC_WORDS = {
     "macro-F1": "weighs missed cases against false alarms, counts every label alike, and is 100% at best",
     "accuracy": "is the share of rows that get the right answer",
     "balanced accuracy": "is the share of cases caught, averaged over the labels",
+    "AUC": "is the chance that a case is ranked above another row, where 50% is guessing",
+    "average precision": "is the share of cases among the rows ranked as high as a typical case",
+    LOG_LOSS: "measures how surprising the outcomes are under the stated risks, and lower is better",
     COST: "prices each answer as you asked, and lower is better",
 }
 
@@ -26,11 +30,11 @@ class Shown(NamedTuple):
 
     @property
     def is_cost(self) -> bool:
-        return self.metric == COST
+        return self.metric in (COST, LOG_LOSS)
 
     @property
     def name(self) -> str:
-        return "cost per row" if self.is_cost else self.metric
+        return self.metric.removeprefix("minus ") if self.is_cost else self.metric
 
     def __call__(self, value: float, sign: str = "") -> str:
         # A verdict goes by the sign of a change, so a small one must not read as 0. Below 1e-9 it is rounding error.

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from kbref.analysis.effects import Effect, edit_effects, effect
 from kbref.data.column import Column
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.diff import same_classes
+from kbref.errors import InputError
+from kbref.evaluate.actions import rules_compared
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.facts import Facts
@@ -31,6 +34,12 @@ class Comparison:
     overall: Effect
     effects: list[Effect]
 
+    @property
+    def actions(self) -> dict[str, Any] | None:
+        """Volumes, outcome rates and moves, where the rules are a policy and the rows have outcomes."""
+        dataset = self.dataset
+        return rules_compared(dataset, self.before, self.after) if dataset and dataset.actions else None
+
 
 def compare_versions(old: Document, new: Document, edits: Sequence[Edit], table: Table, target: Target) -> Comparison:
     find = Target.require if target.column else Target.find
@@ -40,7 +49,9 @@ def compare_versions(old: Document, new: Document, edits: Sequence[Edit], table:
     before, after = answering(old, new, labels, target)
     limits, dataset = Limits.of(after.directives), None
     if labels is not None:
-        dataset = read_labels(after, table, labels).weighted(row_weights(table, limits.weight))
+        # An action that the new file does away with still has its rows in the old one.
+        known = after if set(before.labels) <= set(after.actions or before.labels) else _with_old_actions(before, after)
+        dataset = read_labels(known, table, labels).weighted(row_weights(table, limits.weight))
     facts = Facts(table, after.with_directives(before.directives))
     evaluations = Evaluation(before, facts), Evaluation(after, facts)
     whole = [_with_all_classes(edit, before, after) for edit in edits]
@@ -61,6 +72,13 @@ def _answering(document: Document, other: Document, labels: Column | None, targe
         unruled = {head: () for head in other.rules.answer_heads if head not in rules.concepts}
         return rules.with_concepts(unruled).with_directives(line for line in stated if line not in rules.directives)
     return with_classes(document, labels, target.positive)
+
+
+def _with_old_actions(before: RuleBase, after: RuleBase) -> RuleBase:
+    if not set(after.actions) <= set(before.actions):
+        raise InputError("the two files answer with different actions, so they cannot be scored side by side")
+    lines = [line for line in after.directives if line.word != "actions"]
+    return after.with_only_directives([*lines, Directive("actions", before.actions)])
 
 
 def _with_all_classes(edit: Edit, before: RuleBase, after: RuleBase) -> Edit:

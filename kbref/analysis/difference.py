@@ -54,4 +54,5 @@ class Difference:
         if rows := self.on_rows:
             for entry, effect in zip([*result["edits"], result], [*rows.effects, rows.overall], strict=True):
                 entry.update(effect.as_json())
+            result |= {"actions": actions} if (actions := rows.actions) else {}
         return result | ({"logic": asdict(self.meanings)} if self.meanings else {})

@@ -7,6 +7,7 @@ import numpy as np
 
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.data.table import Table
+from kbref.evaluate.actions import moves
 from kbref.evaluate.evaluation import Answers, Evaluation
 from kbref.evaluate.facts import Facts
 from kbref.evaluate.scores import Costs, cost_matrix
@@ -15,12 +16,16 @@ from kbref.logic.rules import NEVER, Rule, RuleBase
 
 
 class Effect(NamedTuple):
-    """Rows whose answer changes; with labels, those that become right or wrong; with costs, the total cost saved."""
+    """Rows whose answer changes; with labels, those that become right or wrong; with costs, the total cost saved.
+
+    An action is neither right nor wrong, so a policy has its `moves` from one action to another instead.
+    """
 
     flipped: int
     mended: int | None = None
     broken: int | None = None
     saved: float | None = None
+    moves: list[dict[str, Any]] | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -60,6 +65,8 @@ def edit_effects(
 
 def catches(rules: RuleBase, dataset: Dataset, before: np.ndarray, after: np.ndarray) -> list[Catch]:
     """For each class that has rules, from the answers before and after. The classes start with the rules' labels."""
+    if dataset.actions:
+        return []
     old, new = before == dataset.labels, after == dataset.labels
     counts = [
         np.bincount(dataset.labels[rows], minlength=len(dataset.classes)) for rows in (old, old & ~new, new & ~old)
@@ -82,7 +89,8 @@ def _effect(
     before: tuple[Answers, RuleBase], after: tuple[Answers, RuleBase], dataset: Dataset | None, costs: Costs
 ) -> Effect:
     """The two versions may number their labels differently, so both are put on one list."""
-    labels = list(dict.fromkeys([*(dataset.classes if dataset else ()), *before[1].labels, *after[1].labels]))
+    labels = list(dataset.classes if dataset else ())
+    labels += [label for label in dict.fromkeys([*before[1].labels, *after[1].labels]) if label not in labels]
     old, new = (
         np.array([labels.index(label) for label in rules.labels], np.int16)[answers.labels]
         for answers, rules in (before, after)
@@ -91,8 +99,10 @@ def _effect(
     if dataset is None:
         return Effect(int(flipped.sum()))
     rows = np.flatnonzero(flipped & (dataset.labels != UNLABELLED))
-    actual, old, new, saved = dataset.labels[rows], old[rows], new[rows], None
+    actual, saved = dataset.labels[rows], None
     if costs:
-        matrix = cost_matrix(costs, labels)
-        saved = float((matrix[actual, old] - matrix[actual, new]) @ dataset.row_weights[rows])
-    return Effect(int(flipped.sum()), int(np.sum(new == actual)), int(np.sum(old == actual)), saved)
+        matrix = cost_matrix(costs, labels, dataset.actions)
+        saved = float((matrix[actual, old[rows]] - matrix[actual, new[rows]]) @ dataset.row_weights[rows])
+    if dataset.actions:
+        return Effect(int(flipped.sum()), saved=saved, moves=moves(dataset, old, new))
+    return Effect(int(flipped.sum()), int(np.sum(new[rows] == actual)), int(np.sum(old[rows] == actual)), saved)

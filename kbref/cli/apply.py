@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbref.cli import options
+from kbref.cli.actions import changes_in_words
 from kbref.cli.output import heading, rate_asked, say_result, table
 from kbref.cli.reviewing import edit_numbers
 from kbref.errors import LimitError
@@ -87,7 +88,7 @@ def _scores(saved: "SavedRevision", scores: dict[str, Any] | None, data: Path | 
             yield heading(f"On the {rows} that chose the edits: not held out, so these scores flatter the edits")
         else:
             yield heading(f"On the {rows} of {data}: held out only if none of them was in {record.data_file}")
-        others = ["accuracy"] * (scores["metric"] != "accuracy")
+        others = ["accuracy"] * (scores["metric"] != "accuracy" and "actions" not in scores)
         cells = [
             [words, show(scores[side]["score"]), *(percent(scores[side][key]) for key in others)]
             for side, words in VERSIONS.items()
@@ -96,6 +97,7 @@ def _scores(saved: "SavedRevision", scores: dict[str, Any] | None, data: Path | 
         yield from (
             f"{rate_asked(rate)} The chosen edits reach {percent(rate['reached'])}." for rate in scores["rates"]
         )
+        yield from changes_in_words(scores.get("actions"))
     held = record.held_out
     show = Shown(held.metric)
     yield (

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from kbref.cli import options, reviewing
+from kbref.cli.actions import changes_in_words
 from kbref.cli.output import effect_in_words, review, say_result
 from kbref.files import write_text
 
@@ -58,5 +59,6 @@ def command(
     if found.on_rows:
         notes = [effect_in_words(effect) for effect in found.on_rows.effects]
         total += f"; the whole change {effect_in_words(found.on_rows.overall)}"
-    lines = chain(review(found.old, found.edits, notes), [total], [""] * bool(verdicts), verdicts)
+    actions = changes_in_words(found.on_rows.actions) if found.on_rows else ()
+    lines = chain(review(found.old, found.edits, notes), [total], actions, [""] * bool(verdicts), verdicts)
     say_result(found.as_json(), lines if found.edits else ["No edits: the rules are the same."], as_json)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from kbref.cli import options
+from kbref.cli.actions import policy_in_words
 from kbref.cli.output import calibration_in_words, say_result, table
 from kbref.errors import LimitError
 from kbref.figures import Shown, percent
@@ -18,7 +19,7 @@ from kbref.figures import Shown, percent
     multiple=True,
     metavar="[SCORE=]RATE",
     help="Exit with 1 if the file's own limits are not met, or a score is lower: "
-    "macro_f1 (the default), accuracy, balanced_accuracy, "
+    "macro_f1 (the default), accuracy, balanced_accuracy, auc, "
     "or recall:LABEL, precision:LABEL, f1:LABEL.",
 )
 @options.as_json
@@ -39,6 +40,16 @@ def command(rules: Path, data: Path, fail_under: tuple[str, ...], as_json: bool,
 
 def _in_words(scores: dict[str, Any]) -> Iterator[str]:
     yield f"{scores['rows']:,} labelled rows, {scores['undecided']:,} of them undecided because of missing values"
+    yield from policy_in_words(scores) if "actions" in scores else _by_class(scores)
+    if (show := Shown(scores["metric"])).name not in ("accuracy", "macro-F1", "balanced accuracy"):
+        yield f"\nBy the file's own metric: {show.name} {show(scores['score'])}"
+    for words in scores["unmet_limits"]:
+        yield f"Not met: {words}"
+    if "calibration" in scores:
+        yield calibration_in_words(scores["calibration"])
+
+
+def _by_class(scores: dict[str, Any]) -> Iterator[str]:
     yield (
         f"accuracy {percent(scores['accuracy'])}   macro-F1 {percent(scores['macro_f1'])}   "
         f"balanced accuracy {percent(scores['balanced_accuracy'])}\n"
@@ -49,9 +60,3 @@ def _in_words(scores: dict[str, Any]) -> Iterator[str]:
         for label, found in scores["classes"].items()
     ]
     yield table(["class", *counts, "precision", "recall", "F1"], rows)
-    if (show := Shown(scores["metric"])).name not in ("accuracy", "macro-F1", "balanced accuracy"):
-        yield f"\nBy the file's own metric: {show.name} {show(scores['score'])}"
-    for words in scores["unmet_limits"]:
-        yield f"Not met: {words}"
-    if "calibration" in scores:
-        yield calibration_in_words(scores["calibration"])

@@ -43,14 +43,17 @@ LISTS = {
     "only_edits": "The only kinds of edit to make, such as move_threshold.",
 }
 REPEATED = {
-    "cost": ("ACTUAL,ANSWER=COST", "Minimise cost; errors that are not named cost 1."),
+    "cost": ("ACTUAL,ANSWER=COST", "Minimise cost. Errors that are not named cost 1; in a policy, 0."),
     "min_recall": ("[LABEL=]RATE", "A floor on recall, met with a margin."),
     "min_precision": ("[LABEL=]RATE", "A floor on precision, met with a margin."),
     "max_alert_rate": ("[LABEL=]RATE", "A cap on the share of all rows that get the label."),
     "range": ("COLUMN=LOW..HIGH", "Where the thresholds on a column, or in a concept, may lie."),
 } | {word: ("A,B", help) for word, help in LISTS.items()}
 SINGLE = {
-    "metric": ("NAME", "macro_f1 (the default), accuracy, balanced_accuracy, or f2, f0.5 and so on."),
+    "metric": (
+        "NAME",
+        "macro_f1 (the default), accuracy, balanced_accuracy, auc, average_precision, log_loss, or f2, f0.5.",
+    ),
     "max_edits": ("N", "Make at most N edits."),
     "max_conditions": ("N", "Touch at most N conditions."),
     "max_columns": ("N", "Read at most N columns in all."),

@@ -69,6 +69,12 @@ def effect_in_words(effect: "Effect") -> str:
     from kbref.syntax.wording import counted
 
     flips = f"flips {counted(effect.flipped, 'row')}"
+    if effect.moves:
+        parts = [
+            f"{move['rows']:,} from {move['from']} to {move['to']} (outcome rate {percent(move['rate'])})"
+            for move in effect.moves
+        ]
+        return f"moves {', '.join(parts)}" + ("" if effect.saved is None else f": {saving(effect.saved)}")
     if effect.saved is not None:
         return f"{flips}: {saving(effect.saved)}"
     return flips if effect.mended is None else f"{flips}: mends {effect.mended:,}, breaks {effect.broken:,}"

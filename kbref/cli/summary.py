@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from kbref.cli.actions import changes_in_words, subgroups_in_words
 from kbref.cli.output import calibration_in_words, effect_in_words, heading, rate_asked, review, table
 from kbref.figures import Shown, percent
 from kbref.refine.result import Result, as_json
@@ -33,6 +34,7 @@ def summary(result: Result) -> Iterator[str]:
     for rate in figures["rates"]:
         fitted, held_out = percent(rate["fitted"]), percent(rate["held_out"])
         yield f"{rate_asked(rate)} Reached: {fitted} on these rows, {held_out} held out."
+    yield from changes_in_words(figures.get("actions"))
     yield from _details(figures, result.job.dataset.classes[0])
 
 
@@ -71,7 +73,7 @@ def _details(result: dict[str, Any], first_label: str) -> Iterator[str]:
         yield table(["limit", "with it", "without it"], rows)
     for column, groups in result["subgroups"].items():
         yield "\n" + heading(f"By {column}, held out (as given -> revised)")
-        yield _subgroups(column, groups, first_label)
+        yield subgroups_in_words(column, groups) if "actions" in result else _subgroups(column, groups, first_label)
     if result["pareto"]:
         yield "\n" + heading("Other trade-offs, held out; write one with --pick N")
         rows = [
@@ -110,7 +112,9 @@ def _scores(held: dict[str, Any], strays: int) -> Iterator[str]:
     show = Shown(held["metric"])
     yield heading(f"Held-out scores ({held['from']}; {counted(held['revised']['rows'], 'row')})")
     others = [
-        (name, key) for name, key in (("accuracy", "accuracy"), ("macro-F1", "macro_f1")) if name != held["metric"]
+        (name, key)
+        for name, key in (("accuracy", "accuracy"), ("macro-F1", "macro_f1"), ("AUC", "auc_of_actions"))
+        if name != held["metric"] and key in held["given"]
     ]
     rows = [
         [words, show(held[side]["score"]), show.span(held[side]["interval"])]
@@ -122,7 +126,7 @@ def _scores(held: dict[str, Any], strays: int) -> Iterator[str]:
     yield f"Change in {show.name}: {show(held['gain'], '+')} ({show.span(held['gain_interval'], '+')})."
     if strays:
         yield f"That change comes from edits made on {counted(strays, 'fold')}; the written rules score as given."
-    if held["rows_without_outcomes"]:
+    if held["rows_without_outcomes"] and "by_action" not in held["given"]:
         yield "That change counts the rules as right where nobody knows. The table leaves those rows out."
     if held["fidelity"] is not None:
         yield f"Fidelity: the revised rules answer as the network does on {percent(held['fidelity'])} of these rows."

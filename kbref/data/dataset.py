@@ -19,6 +19,8 @@ class Dataset:
     `frozen` marks the rows in parts of the table that have no outcomes. A revision must not change their answers.
     `design_effect` is how many rows carry the evidence of one, where they come in copies or groups.
     `amounts` is the target where that is a number, with NaN for a gap. The labels then only say which half it is in.
+    A policy's classes are its actions, then the risk, then the other outcomes. `actions` indexes the first, from the
+    lowest risk up, and is empty where the answers are labels.
     """
 
     table: Table
@@ -29,6 +31,7 @@ class Dataset:
     frozen: np.ndarray | None = None
     design_effect: float = 1.0
     amounts: np.ndarray | None = None
+    actions: tuple[int, ...] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -47,6 +50,23 @@ class Dataset:
     def labelled(self) -> "Dataset":
         known = self.labels != UNLABELLED
         return self if known.all() else self.take(np.flatnonzero(known))
+
+    @property
+    def risk(self) -> int:
+        """Among a policy's classes, the outcome that its actions guard against."""
+        return len(self.actions)
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """Whether an answer (across) suits a label (down). The last line is for rows without one, which none suits.
+
+        A policy is right to give its lowest action where the risk did not come about, and any other where it did.
+        """
+        right = np.eye(len(self.classes) + 1, len(self.classes), dtype=bool)
+        if self.actions:
+            right[:] = False
+            right[self.risk, list(self.actions[1:])] = right[self.risk + 1 : -1, self.actions[0]] = True
+        return right
 
     @property
     def is_scored(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -37,6 +38,8 @@ def implied_classes(rules: RuleBase, column: Column | None = None, positive: str
     """The class lines that the file leaves unsaid, from the label column if there is one."""
     if rules.classes and rules.default is not None:
         return []
+    if rules.actions:
+        return _implied_actions(rules)
     labels = None if column is None else label_values(column)
     where = f"column {column.name!r}" if column is not None else ""
     stated = {} if column is None else _stated_spellings(rules, column)
@@ -73,7 +76,8 @@ def read_labels(rules: RuleBase, table: Table, column: Column, is_sequel: bool =
     """
     values = label_values(column)
     codes, levels = column.categories()
-    classes = list(rules.labels)
+    empty = without_labels(rules, table)
+    actions, classes = empty.classes[: empty.risk], list(empty.classes[empty.risk :])
     exact = {label: index for index, label in enumerate(classes)}
     loose = {folded(label): index for index, label in enumerate(classes)}
     indexes = [exact.get(level, loose.get(folded(level))) for level in levels]
@@ -85,22 +89,50 @@ def read_labels(rules: RuleBase, table: Table, column: Column, is_sequel: bool =
     strangers = [value for value in values if indexes[levels.index(value)] is None]
     unseen = [label for index, label in enumerate(classes) if index not in indexes]
     unseen = [label for label in unseen if label not in (NO_CLASS, rules.setting("unknown"))]
-    if strangers and unseen and (len(strangers) == len(values) or (len(classes) == 2 and not is_sequel)):
+    if actions:
+        if not is_sequel and 0 not in indexes:
+            _report_absent_risk(classes[0], f"column {column.name!r} of {table.source}", values)
+    elif strangers and unseen and (len(strangers) == len(values) or (len(classes) == 2 and not is_sequel)):
         raise InputError(
             f"the rules answer {_listed(unseen)}, but column {column.name!r} of {table.source} "
             f"holds {_listed(values)}{suggestion(unseen[0], strangers)}"
         )
-    if strangers:
+    elif strangers:
         message = f"no class line answers {_listed(strangers)}, so every row with such a label counts as an error"
         warnings.warn(message, InputWarning, stacklevel=2)
     loose |= {folded(label): len(classes) + index for index, label in enumerate(strangers)}
     lookup = [loose[folded(level)] if index is None else index for level, index in zip(levels, indexes, strict=True)]
-    return Dataset(table, np.array([*lookup, UNLABELLED], np.int16)[codes], (*classes, *strangers))
+    labels = np.array([*(len(actions) + index for index in lookup), UNLABELLED], np.int16)[codes]
+    return replace(empty, labels=labels, classes=(*empty.classes, *strangers))
 
 
-def find_label(label: str, labels: Sequence[str], what: str) -> int:
+def without_labels(rules: RuleBase, table: Table) -> Dataset:
+    """The rows as if none had a label, with the classes that the rules name."""
+    labels = np.full(len(table), UNLABELLED, np.int16)
+    if not rules.actions:
+        return Dataset(table, labels, rules.labels)
+    if not rules.risks:
+        raise InputError("actions need a risk line, which names the outcome that they guard against: :- risk(LABEL).")
+    if stray := [label for label in rules.labels if label not in rules.actions]:
+        raise InputError(f"the rules answer {_listed(stray)}, but the actions are {_listed(rules.actions)}")
+    actions = tuple(dict.fromkeys([*rules.labels, *rules.actions]))
+    order = tuple(map(actions.index, dict.fromkeys(rules.actions)))
+    return Dataset(table, labels, (*actions, next(iter(rules.risks))), actions=order)
+
+
+def refuse_actions(rules: RuleBase, purpose: str) -> None:
+    if rules.actions:
+        raise InputError(f"{purpose} needs answers that are labels, and cannot honour :- actions(...)")
+
+
+def find_action(label: str, classes: Sequence[str], actions: Sequence[int], what: str) -> int:
+    """`classes` and `actions` are a dataset's. An action may be spelled like an outcome, so each is sought apart."""
+    return find_label(label, classes[: len(actions)], what, "actions")
+
+
+def find_label(label: str, labels: Sequence[str], what: str, noun: str = "labels") -> int:
     if (index := label_index(label, labels)) is None:
-        raise InputError(f"{what} names {label!r}, but the labels are {_listed(labels)}")
+        raise InputError(f"{what} names {label!r}, but the {noun} are {_listed(labels)}")
     return index
 
 
@@ -126,6 +158,26 @@ def typed_labels(labels: Sequence[str]) -> np.ndarray:
     if set(map(folded, labels)) <= {"true", "false"}:
         return np.array([folded(label) == "true" for label in labels])
     return np.array(labels, object)
+
+
+def _implied_actions(rules: RuleBase) -> list[Directive]:
+    """A head that no rule uses gives the action of its name, the highest first. The default is the lowest left."""
+    roots = {folded(root): root for root in rules.roots}
+    named = [(action, roots[folded(action)]) for action in reversed(rules.actions) if folded(action) in roots]
+    if not rules.classes and (not named or len(named) < len(roots)):
+        raise InputError("say which concept gives which action, with :- class(ACTION, CONCEPT). lines")
+    lines = [] if rules.classes else [Directive("class", pair) for pair in named]
+    taken = dict(rules.classes or named)
+    default = next((action for action in rules.actions if action not in taken), rules.actions[0])
+    return lines + [Directive("class", (default,))] * (rules.default is None)
+
+
+def _report_absent_risk(risk: str, where: str, values: list[str]) -> None:
+    message = f"the risk is {risk!r}, but {where} holds {_listed(values)}{suggestion(risk, values)}"
+    # Rows that all turned out well are no sign of a misspelling.
+    if len(values) > 1:
+        raise InputError(message)
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def _stated_spellings(rules: RuleBase, column: Column) -> dict[str, str]:

@@ -38,7 +38,8 @@ def _is_too_strict(given: State) -> bool:
 def _network_may_help(problem: Problem, given: State, searched: State) -> bool:
     settings, constraints = tuning().search, problem.constraints
     is_allowed = constraints.allows_kind("change_points") and constraints.limits.max_edits != 0
-    if not is_allowed or problem.rules.size > settings.most_conditions_for_network:
+    # A network learns to answer with labels, and a policy's actions are none.
+    if not is_allowed or problem.dataset.actions or problem.rules.size > settings.most_conditions_for_network:
         return False
     is_small = len(problem.dataset) <= settings.most_rows_for_network
     return searched.loss > searched.prices.place and (is_small or _is_too_strict(given))

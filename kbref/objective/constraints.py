@@ -37,6 +37,8 @@ class Constraints:
         limits = self.limits
         if limits.max_edits is not None and len(edits) > limits.max_edits:
             return False
+        if limits.max_conditions is not None and sum(edit.conditions for edit in edits) > limits.max_conditions:
+            return False
         if not all(map(self.allows_edit, edits)):
             return False
         if not (limits.limits_form or self.shadowing.locked_after):
@@ -61,7 +63,7 @@ class Constraints:
     @property
     def is_tight(self) -> bool:
         """Whether the edits that look best may well be turned down."""
-        stated = {"reject", "only_edits", "max_edits", "max_columns", "increasing", "decreasing"}
+        stated = {"reject", "only_edits", "max_edits", "max_conditions", "max_columns", "increasing", "decreasing"}
         is_guarded = self.shadowing.locked_after or self.dataset.frozen is not None
         return bool(is_guarded or stated.intersection(self.limits.stated()))
 

@@ -50,6 +50,8 @@ def _lowest_first(rules: RuleBase) -> list[str]:
         str(rules.default),
         *reversed(dict.fromkeys(label for label, _ in rules.classes if label != rules.default)),
     ]
+    if rules.actions:
+        return list(dict.fromkeys([*rules.actions, *labels]))
     declared = rules.column_types.get(rules.setting("target") or "")
     for order in (declared.details if declared and declared.kind == "ordered" else (), LEVELS):
         ranks = {folded(label): rank for rank, label in enumerate(order)}

@@ -6,38 +6,53 @@ from functools import partial
 
 import numpy as np
 
+from kbref.data.dataset import Dataset
 from kbref.errors import InputError
 from kbref.evaluate import scores
 from kbref.evaluate.labels import typed_labels
-from kbref.figures import COST
+from kbref.figures import COST, LOG_LOSS
 from kbref.logic.limits import Limits, MetricFunction
 from kbref.logic.rules import RuleBase
 
 Metric = Callable[[np.ndarray], np.ndarray]
+Ranking = Callable[[np.ndarray, np.ndarray], np.ndarray]
 NAMED: dict[str, tuple[str, Metric]] = {
     "macro_f1": ("macro-F1", scores.macro_f1),
     "accuracy": ("accuracy", scores.accuracy),
     "balanced_accuracy": ("balanced accuracy", scores.balanced_accuracy),
 }
+# These judge how the answers rank the risks, so they suit actions too.
+RANKING: dict[str, tuple[str, Ranking]] = {
+    "auc": ("AUC", scores.auc),
+    "average_precision": ("average precision", scores.average_precision),
+    "log_loss": (LOG_LOSS, lambda cases, others: -scores.log_loss(cases, others)),
+}
 MOST_ROWS_FOR_FUNCTION = 20_000
 
 
-def metric_for(limits: Limits, rules: RuleBase, classes: Sequence[str]) -> tuple[str, Metric]:
+def metric_for(limits: Limits, rules: RuleBase, dataset: Dataset) -> tuple[str, Metric]:
     """With its name. Higher is always better, so a cost is negated."""
+    classes, actions = dataset.classes, dataset.actions
     if limits.cost:
-        return COST, partial(_saving, scores.cost_matrix(limits.cost, classes))
-    if callable(limits.metric):
-        name = getattr(limits.metric, "__name__", "metric")
-        return name, partial(_called, limits.metric, typed_labels(classes))
-    name = (limits.metric or "macro_f1").lower().replace("-", "_")
+        return COST, partial(_saving, scores.cost_matrix(limits.cost, classes, actions))
+    asked = limits.metric or ("auc" if actions else "macro_f1")
+    name = getattr(asked, "__name__", "metric") if callable(asked) else asked.lower().replace("-", "_")
+    sought = [dataset.risk] if actions else [at for at, label in enumerate(classes) if label in dict(rules.classes)]
+    if name in RANKING and not callable(asked):
+        return RANKING[name][0], partial(_ranked, name, sought, actions)
+    if actions:
+        raise InputError(f"metric {name!r} cannot score actions; give costs, or use one of {', '.join(RANKING)}")
+    if callable(asked):
+        return name, partial(_called, asked, typed_labels(classes))
     if name in NAMED:
         return NAMED[name]
     if beta := re.fullmatch(r"f_?(?:beta)?[_:=]?([0-9]*\.?[0-9]+)", name):
-        sought = [index for index, label in enumerate(classes) if label in dict(rules.classes)]
         return f"F{float(beta[1]):g}", partial(_f_beta, float(beta[1]), sought)
-    raise InputError(
-        f"unknown metric {limits.metric!r}; use macro_f1, accuracy, balanced_accuracy, or f2, f0.5 and so on"
-    )
+    raise InputError(f"unknown metric {limits.metric!r}; use {', '.join(NAMED | RANKING)}, or f2, f0.5 and so on")
+
+
+def _ranked(name: str, sought: list[int], actions: Sequence[int], matrix: np.ndarray) -> np.ndarray:
+    return np.asarray(np.mean([RANKING[name][1](*scores.by_risk(matrix, label, actions)) for label in sought], axis=0))
 
 
 def _f_beta(beta: float, sought: list[int], matrix: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from kbref.logic.rules import RuleBase
 from kbref.objective.chance import Flips, flip_counts, random_flips
 from kbref.objective.metrics import Metric, metric_for
 from kbref.objective.rates import Rate
+from kbref.objective.shares import Shares
 from kbref.settings import tuning
 
 
@@ -23,6 +24,7 @@ class Objective:
     """`penalty_weight` is how much of the metric one unit of shortfall on a rate costs.
 
     `frozen` is the part of every tally that no edit can change: the rows without outcomes.
+    A policy has `shares` to keep, and gives only the first `answers` of the classes; the rest are outcomes.
     """
 
     name: str
@@ -30,15 +32,22 @@ class Objective:
     rates: tuple[Rate, ...] = ()
     frozen: np.ndarray | float = 0.0
     penalty_weight: float = 0.0
+    shares: Shares | None = None
+    answers: int | None = None
 
     @staticmethod
     def of(limits: Limits, rules: RuleBase, dataset: Dataset) -> "Objective":
         rates = tuple(Rate.of(limit, rules, dataset) for limit in limits.rates)
-        if dataset.frozen is None:
-            return Objective(*metric_for(limits, rules, dataset.classes), rates)
-        fixed = dataset.take(np.flatnonzero(dataset.frozen))
-        frozen = tally_of(fixed, Evaluation.of(rules.live, fixed.table).answers.labels)
-        return Objective(*metric_for(limits, rules, dataset.classes), rates, frozen)
+        objective = Objective(*metric_for(limits, rules, dataset), rates)
+
+        def tally(rows: Dataset) -> np.ndarray:
+            return tally_of(rows, Evaluation.of(rules.live, rows.table).answers.labels)
+
+        if dataset.frozen is not None:
+            objective = replace(objective, frozen=tally(dataset.take(np.flatnonzero(dataset.frozen))))
+        if not dataset.actions:
+            return objective
+        return replace(objective, shares=Shares.of(limits, dataset, tally(dataset), rates), answers=len(rules.labels))
 
     def score(self, found: np.ndarray) -> float:
         """The metric alone."""
@@ -59,22 +68,36 @@ class Objective:
     def shortfall(self, found: np.ndarray) -> float:
         return sum(max(0.0, -float(rate.slack(found))) for rate in self.rates)
 
+    def excess(self, found: np.ndarray) -> float:
+        """How far the actions of a policy are from the shares that they must keep."""
+        return self.shares.excess(found) if self.shares else 0.0
+
     def value(self, found: np.ndarray) -> float:
-        return self.score(found) - self.penalty_weight * self.shortfall(found)
+        drift = float(self.shares.penalty(found)) if self.shares else 0.0
+        return self.score(found) - self.penalty_weight * self.shortfall(found) - drift
+
+    def best_score(self, found: np.ndarray) -> float:
+        """The metric if every row had the answer that suits its label best."""
+        sizes, answers = found[:-1].sum(1), np.arange(found.shape[1])
+        if self.shares:
+            answers = replace(self, rates=(), shares=replace(self.shares, stiffness=0)).utilities(found)[:-1].argmax(1)
+        return float(self.metric(sizes[:, None] * np.eye(len(sizes))[answers]))
 
     def utilities(self, found: np.ndarray) -> np.ndarray:
         """For each label and answer, the slope of the value in one more such row."""
-        classes = found.shape[1]
+        answers = self.answers or found.shape[1]
         pressed = [rate for rate in self.rates if rate.slack(found) < tuning().evidence.rate_slack]
         # A class that is never answered would make false alarms look free.
         found, sizes = found.copy(), found[:-1].sum(1)
-        np.fill_diagonal(found, np.maximum(found.diagonal(), np.maximum(sizes / 4, sizes > 0)))
+        if not self.shares:
+            np.fill_diagonal(found, np.maximum(found.diagonal(), np.maximum(sizes / 4, sizes > 0)))
         step = max(1.0, sizes[sizes > 0].min() / 200)
-        slopes = np.zeros_like(found)
+        slopes = np.zeros((len(found), answers))
         for label in np.flatnonzero(found.sum(1)):
-            stack = np.repeat(found[None], classes, axis=0)
-            stack[:, label] += step * np.eye(classes)
+            stack = np.repeat(found[None], answers, axis=0)
+            stack[:, label] += step * np.eye(answers, found.shape[1])
             values = self.metric(stack[:, :-1]) + self.penalty_weight * sum(rate.slack(stack) for rate in pressed)
+            values = values - self.shares.penalty(stack) if self.shares else values
             slopes[label] = (values - values.max()) / step
         return slopes
 
@@ -92,7 +115,7 @@ def evidence_scale(found: np.ndarray, utilities: np.ndarray) -> float:
     edit then reaches e nats with a chance below exp(-e), so the best of K needs ln K.
     """
     labels, answers = np.nonzero(found)
-    classes = found.shape[1]
+    classes = utilities.shape[1]
     unit = row_value(utilities)
     gains = np.clip((utilities[labels] - utilities[labels, answers][:, None]) / unit, -20, 20)
     scales = np.geomspace(*tuning().evidence.row_evidence, 48)

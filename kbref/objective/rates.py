@@ -9,7 +9,7 @@ import numpy as np
 from kbref.data.dataset import Dataset
 from kbref.errors import InputError
 from kbref.evaluate import scores
-from kbref.evaluate.labels import find_label
+from kbref.evaluate.labels import find_action, find_label
 from kbref.logic.limits import RateLimit
 from kbref.logic.rules import RuleBase
 from kbref.settings import tuning
@@ -17,13 +17,15 @@ from kbref.settings import tuning
 
 @dataclass(frozen=True)
 class Rate:
-    """A limit on one class. `row_weight` is the weight that counts as one independent row.
+    """A limit on the answer `label`, which should catch the rows of the class `cases`: its own, or a policy's risk.
 
+    `row_weight` is the weight that counts as one independent row.
     `optimism` is by how many rows the rules look better on the rows that they were chosen on.
     """
 
     limit: RateLimit
     label: int
+    cases: int
     row_weight: float = 1.0
     optimism: float = 0.0
 
@@ -31,14 +33,17 @@ class Rate:
     def of(limit: RateLimit, rules: RuleBase, dataset: Dataset) -> "Rate":
         if limit.label is None and len({label for label, _ in rules.classes}) > 1:
             raise InputError(f"there are several classes, so {limit.word} needs one: LABEL={limit.rate:g}")
+        if dataset.actions:
+            label = 0 if limit.label is None else find_action(limit.label, dataset.classes, dataset.actions, limit.word)
+            return Rate(limit, label, dataset.risk, dataset.row_weight)
         label = 0 if limit.label is None else find_label(limit.label, dataset.classes, limit.word)
-        return Rate(limit, label, dataset.row_weight)
+        return Rate(limit, label, label, dataset.row_weight)
 
     def counts(self, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.limit.word == "max_alert_rate":
             return found[..., self.label].sum(-1), found.sum((-2, -1))
-        among = found[..., self.label, :] if self.limit.word == "min_recall" else found[..., :-1, self.label]
-        return found[..., self.label, self.label], among.sum(-1)
+        among = found[..., self.cases, :] if self.limit.word == "min_recall" else found[..., :-1, self.label]
+        return found[..., self.cases, self.label], among.sum(-1)
 
     def measured(self, found: np.ndarray) -> np.ndarray:
         return scores.ratio(*self.counts(found))

@@ -46,7 +46,7 @@ class Safeguards:
             return 0
         if rows - lost < settings.incidental_share * rows:
             return lost
-        is_right = self._given.labels == self._dataset.labels
+        is_right = self._dataset.right[self._dataset.labels, self._given.labels]
         on_lost, on_all = (is_right[unpack(bits, len(is_right))].mean() for bits in (decided & flipped, decided))
         error = np.sqrt(on_all * (1 - on_all) * (1 / lost - 1 / rows))
         return 0 if on_all - on_lost > settings.contrast_errors * error else lost

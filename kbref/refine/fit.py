@@ -114,7 +114,7 @@ def _run(method: str, problem: Problem) -> Refinement:
 
 def _rows_to_fit(dataset: Dataset, rules: RuleBase, limits: Limits) -> Dataset:
     """The labelled rows, and others where they bear on the fit."""
-    kept = (dataset.labels != UNLABELLED) | ("max_alert_rate" in limits.stated())
+    kept = (dataset.labels != UNLABELLED) | ("max_alert_rate" in limits.stated()) | bool(dataset.actions)
     unknown = rules.setting("unknown")
     if dataset.frozen is not None:
         kept |= dataset.frozen
@@ -125,7 +125,7 @@ def _rows_to_fit(dataset: Dataset, rules: RuleBase, limits: Limits) -> Dataset:
         is_assumed = without_outcomes(dataset) & (dataset.class_sizes[answers] > 0)
         dataset = replace(dataset, labels=np.where(is_assumed, answers, dataset.labels))
     # Rows that `unknown` sends to an answer that is no label, such as review, are no errors to edit away.
-    if unknown is not None and not dataset.class_sizes[rules.labels.index(unknown)]:
+    if unknown is not None and not dataset.actions and not dataset.class_sizes[rules.labels.index(unknown)]:
         decided = ~Evaluation.of(rules.live, dataset.table).answers.in_doubt
         kept &= decided if np.any(dataset.labels[decided] != UNLABELLED) else True
     return dataset if kept.all() else dataset.take(np.flatnonzero(kept))
@@ -137,13 +137,13 @@ def _after_forced(limits: Limits, given: RuleBase, forced: list[Edit]) -> Limits
         raise LimitError(f"keeping to the limits takes an edit to {heads[0]!r} that was rejected")
     if barred := [edit.kind for edit in forced if limits.only_edits and edit.kind not in limits.only_edits]:
         raise LimitError(f"keeping to the limits takes a {barred[0]} edit, which only_edits rules out")
-    if limits.max_edits is None:
-        return limits
-    if len(forced) > limits.max_edits:
-        raise LimitError(
-            f"keeping to the other limits takes {len(forced)} edits; the nearest max_edits is {len(forced)}"
-        )
-    return replace(limits, max_edits=limits.max_edits - len(forced))
+    left = {}
+    for noun, used in (("edits", len(forced)), ("conditions", sum(edit.conditions for edit in forced))):
+        if (cap := getattr(limits, word := f"max_{noun}")) is not None:
+            if used > cap:
+                raise LimitError(f"keeping to the other limits takes {used} {noun}; the nearest {word} is {used}")
+            left[word] = cap - used
+    return replace(limits, **left)
 
 
 def _nearest_rates(job: Job, fitted: Fitted) -> tuple[RateLimit, ...]:

@@ -114,8 +114,9 @@ class HeldOut:
             result[name] = self.scores(name).as_json() | {
                 "score": self.value(name),
                 "interval": self._score_interval(name, self.objective.metric),
-                "accuracy_interval": self._score_interval(name, scores.accuracy),
             }
+            if not self.dataset.actions:
+                result[name]["accuracy_interval"] = self._score_interval(name, scores.accuracy)
         dataset, given, classes = self.dataset, self.answers["given"], len(self.dataset.classes)
         known = dataset.row_weights * (dataset.labels != UNLABELLED)
         flips = flip_counts(given, self.answers["revised"], known, classes)

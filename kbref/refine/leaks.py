@@ -52,7 +52,8 @@ def find_leaks(rules: RuleBase, dataset: Dataset, names: Sequence[str]) -> dict[
 
     rare = int(np.where(sizes > 0, sizes, np.inf).argmin())
     is_rare = sizes[rare] <= settings.rare_class * (sizes[rare] + sizes.max()) and sizes.max() >= sizes.sum() / 2
-    sought = {at for at, label in enumerate(dataset.classes) if label != rules.default or (is_rare and at == rare)}
+    by_default = dataset.right[:-1, rules.labels.index(str(rules.default))]
+    sought = {at for at, is_default in enumerate(by_default) if not is_default or (is_rare and at == rare)}
     has_rules, is_pair = bool(rules.live.columns), np.count_nonzero(sizes) == 2
     is_exact = not has_rules or _has_certain_rule(rules, sample)
 
@@ -200,7 +201,7 @@ def _evidence(sign: Sign, sizes: np.ndarray) -> float:
 
 def _has_certain_rule(rules: RuleBase, dataset: Dataset) -> bool:
     """Whether one of the owner's own rules is as sure of its class as a leak would be."""
-    sought = {head: rules.labels.index(label) for label, head in rules.classes}
+    sought = {head: int(dataset.right[:-1, rules.labels.index(label)].argmax()) for label, head in rules.classes}
     for rule, bits in Evaluation.of(rules.live, dataset.table).firing():
         labels = dataset.labels[unpack(bits, len(dataset))]
         if rule.head in sought and dataset.class_sizes[label := sought[rule.head]]:

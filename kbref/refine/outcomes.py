@@ -32,12 +32,12 @@ def frozen_rows(rules: RuleBase, dataset: Dataset, limits: Limits) -> np.ndarray
         is_sparse = labels * (len(known) - size) < settings.sparse_labels * size * (known.sum() - labels)
         # Sparse labels where the rules act are overrides, which somebody picked. Where the rules do not act, labels
         # that mostly bear them out are an audit sample, and count.
-        is_audit = np.count_nonzero(rows & (answers == default) & (dataset.labels == default)) > labels / 2
+        is_audit = np.count_nonzero(rows & (answers == default) & dataset.right[dataset.labels, default]) > labels / 2
         is_telling = share * size >= settings.few_labels
         frozen |= rows & (lacks_labels(labels, share * size) or (is_sparse and is_telling and not is_audit))
     # An edit could only spare a stretch of a column that the rules do not read by a condition on that column, and
-    # would then expire if the stretch is the newest rows. Only a cap on alerts tempts an edit to single one out.
-    is_capped = "max_alert_rate" in limits.stated()
+    # would then expire if the stretch is the newest rows. Only a cap or a share tempts an edit to single one out.
+    is_capped = "max_alert_rate" in limits.stated() or bool(dataset.actions)
     for name in dataset.usable:
         column = dataset.table.column(name)
         is_exposed = name in rules.columns or (is_capped and column.type.kind != "date")

@@ -135,7 +135,9 @@ class Survey:
     def common(self) -> list[Edit]:
         """The deviations of more than half of the people."""
         shared = [found.forms[0] for found in library(self.models) if 2 * len(found.people) > len(self.models)]
-        return shared[: self.people.job.limits.max_edits]
+        limits, touched = self.people.job.limits, np.cumsum([edit.conditions for edit in shared])
+        most = None if limits.max_conditions is None else np.count_nonzero(touched <= limits.max_conditions)
+        return shared[: limits.max_edits][:most]
 
     def as_json(self, files: Sequence[Path]) -> dict[str, Any]:
         names, rows = self.people.names, self.people.sizes

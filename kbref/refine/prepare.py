@@ -11,7 +11,7 @@ from kbref.data.hashes import row_hashes
 from kbref.data.table import Table
 from kbref.errors import InputError, InputWarning, suggestion
 from kbref.evaluate.binding import bind
-from kbref.evaluate.labels import find_label, label_values, read_labels, yes_label
+from kbref.evaluate.labels import find_label, label_values, read_labels, refuse_actions, yes_label
 from kbref.evaluate.target import Target, labelled
 from kbref.evaluate.weights import row_weights
 from kbref.extractors import EXTRACTORS
@@ -23,6 +23,7 @@ from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.methods import DEFAULT_METHOD, METHODS, require_network
 from kbref.network.saved import SavedNetwork
 from kbref.objective.objective import Objective
+from kbref.objective.shares import remarks_on_costs
 from kbref.refine.columns import Columns, sort_columns
 from kbref.refine.copies import seen_in_training
 from kbref.refine.job import Job, Options
@@ -62,6 +63,8 @@ def prepare(
     dataset = replace(dataset, usable=columns.usable)
     dataset = replace(dataset, frozen=frozen_rows(rules, dataset, limits))
     job = Job(given, start, dataset, columns, limits, Objective.of(limits, rules, dataset), options)
+    for message in remarks_on_costs(limits, dataset):
+        _warn(message)
     if options.saved:
         _check_network(job, options.saved)
     return job if test is None else replace(job, test=_unseen_rows(job, test))
@@ -93,6 +96,10 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
     if options.saved and name != "kbann":
         raise InputError(f"method {name} cannot start from a saved network; method kbann can")
     document.plain(f"method {name}", but=METHODS[name].reads)
+    if name != DEFAULT_METHOD:
+        refuse_actions(document.rules, f"method {name}")
+    if options.pareto or options.pick or options.by is not None:
+        refuse_actions(document.rules, "--pareto" if options.by is None else "--by")
     if refused := ", ".join(word for word in dict.fromkeys(limits.stated()) if word in METHODS[name].refuses):
         raise InputError(f"method {name} cannot honour {refused}; method {DEFAULT_METHOD} can")
     if options.device != "cpu":
@@ -162,6 +169,7 @@ def _with_empty_classes(document: Document, table: Table, column: Column, target
     rules = document.rules
     if not document.text.strip() and document.file != "<rules>":
         raise InputError(f"{document.file}:1:1: the file is empty; to start from no rules, write :- target(COLUMN).")
+    refuse_actions(rules, "starting from no rules")
     classes, lines = list(rules.classes), []
     if not classes:
         values = label_values(column)

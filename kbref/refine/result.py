@@ -9,6 +9,7 @@ import numpy as np
 
 from kbref.analysis.effects import Catch, Effect, catches, edit_effects, new_columns
 from kbref.analysis.ranking import PathStep, score_path
+from kbref.evaluate.actions import answers_compared, rules_compared
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, apply_edits
@@ -128,7 +129,11 @@ def as_json(result: Result) -> dict[str, Any]:
         | {"held_out": float(rate.measured(held.tally("revised")))}
         for rate in job.objective.rates
     ]
-    return {
+    policy = {}
+    if job.dataset.actions:
+        held_out = answers_compared(held.dataset, held.answers["given"], held.answers["revised"])
+        policy["actions"] = rules_compared(job.dataset, result.before, result.after) | {"held_out": held_out}
+    return policy | {
         "method": job.options.method_name,
         "seed": job.options.seed,
         "rows": int(job.dataset.class_sizes.sum()),

@@ -45,12 +45,11 @@ def revision_verdict(
         f"changed. The rules' score ({show.name}) is {show(held['given']['score'])}"
         f"{' on the rows that have outcomes' * is_partial}.{few}{withheld}"
     )
-    present = sum(found["rows"] > 0 for found in held["given"]["classes"].values())
     if is_limited:
         return Verdict("plain", "Nothing to change within the limits set", reason)
     if is_partial:
         return Verdict("plain", "Nothing to change where the outcomes are known", reason)
-    if held["given"]["balanced_accuracy"] < 1 / present + GUESSING_MARGIN:
+    if _lead_over_guessing(held["given"]) < GUESSING_MARGIN:
         return Verdict("doubt", "No edit helps, but the rules do little better than guessing", reason)
     if leaks:
         return Verdict("plain", "Nothing to change without the suspected leaks", reason)
@@ -72,6 +71,12 @@ def comparison_verdict(edits: int, scores: dict[str, Any] | None, flipped: int |
     return Verdict("plain", "The change has not been scored", f"{made} {reason}, so whether it helps is not known.")
 
 
+def _lead_over_guessing(scores: dict[str, Any]) -> float:
+    if "by_action" in scores:
+        return float(scores["auc_of_actions"] - 1 / 2)
+    return float(scores["balanced_accuracy"] - 1 / sum(found["rows"] > 0 for found in scores["classes"].values()))
+
+
 def _compared(scores: dict[str, Any], lead: str, word: str) -> Verdict:
     show, unknown = Shown(scores["metric"]), scores.get("rows_without_outcomes")
     start, end = (show(scores[side]["score"]) for side in ("given", "revised"))
@@ -79,7 +84,7 @@ def _compared(scores: dict[str, Any], lead: str, word: str) -> Verdict:
     if low == high == 0:
         return Verdict("doubt", "The edits make no difference", f"{lead}, the score stays at {start}.")
     moved = f"{lead}, the score ({show.name}) goes from {start} to {end}."
-    if unknown:
+    if unknown and "by_action" not in scores["given"]:
         moved = (
             f"{lead}, the score ({show.name}) changes by {show(scores['gain'], '+')}, if the rules are taken to be "
             f"right on the {counted(unknown, 'held-out row')} whose outcomes nobody knows."

@@ -11,6 +11,7 @@ from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.diff import diff
 from kbref.errors import InputError
+from kbref.evaluate.actions import rules_compared
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import Scores, tally_of
@@ -117,6 +118,8 @@ def _rescored(
         scores[name] = Scores.of(dataset, answers.labels, answers.in_doubt).as_json() | {
             "score": objective.score(tally(indexes))
         }
+    if dataset.actions:
+        scores["actions"] = rules_compared(dataset, given, evaluation(chosen))
     return scores, partners
 
 

@@ -10,6 +10,7 @@ from kbref.analysis.comparison import Comparison
 from kbref.analysis.effects import Catch, catches
 from kbref.analysis.ranking import PathStep, score_path
 from kbref.data.dataset import UNLABELLED
+from kbref.evaluate.actions import numbered_answers
 from kbref.logic.edits import Edit
 from kbref.logic.limits import SCORING, Limits
 from kbref.objective.objective import Objective
@@ -28,10 +29,11 @@ def judge(compared: Comparison, edits: Sequence[Edit]) -> Judgement:
     before, after, dataset = compared.before, compared.after, compared.dataset
     assert dataset is not None
     # Both versions' answers go on one list of classes, which starts with the old rules' labels.
-    classes = tuple(dict.fromkeys([*before.rules.labels, *dataset.classes]))
-    places = np.array([*map(classes.index, dataset.classes), UNLABELLED])
-    dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
-    answers = {"given": before.answers.labels, "revised": places[after.answers.labels]}
+    if not dataset.actions:
+        classes = tuple(dict.fromkeys([*before.rules.labels, *dataset.classes]))
+        places = np.array([*map(classes.index, dataset.classes), UNLABELLED])
+        dataset = replace(dataset, labels=places[dataset.labels], classes=classes)
+    answers = {"given": numbered_answers(dataset, before), "revised": numbered_answers(dataset, after)}
     trial = replace(Trial.of(edits, before, after), answers=answers, probabilities={})
     scoring = Limits.of([line for line in after.rules.directives if line.word in SCORING])
     objective = Objective.of(scoring, after.rules, dataset)

@@ -30,6 +30,9 @@ class Search:
         self._random = np.random.default_rng(seed)
         self._sampler: CandidateSampler | None = None
         self._shortlist = Shortlist(constraints.original)
+        # Penalties are tuned to a metric that spans about 1, but a policy's costs come in the owner's own unit.
+        spans = np.ptp(self.given.utilities, axis=1) if objective.shares else None
+        self._unit = 1.0 if spans is None else float(self.given.tally.sum(1) @ spans) / 2 or 1.0
 
     def run(self) -> State:
         return self.finished(self.first_pass())
@@ -42,7 +45,22 @@ class Search:
         if self._rows <= tuning().search.most_rows_reconsidered:
             state = self._reconsidered(self._or_thresholds_first(state))
         state = _centred(state)
-        return self.meeting_rates(state) if self.judge.objective.rates else state
+        state = self.meeting_rates(state) if self.judge.objective.rates else state
+        return self.keeping_shares(state)
+
+    def keeping_shares(self, state: State) -> State:
+        """Draws a policy's actions ever harder toward their shares, until they keep them."""
+        asked = self.judge.objective
+        if not asked.shares or not asked.excess(state.tally):
+            return state
+        for stiffness in tuning().policies.stiffness:
+            shares = replace(asked.shares, stiffness=stiffness * self._unit)
+            pull = tuning().search.penalty_weights[-1] * self._unit * bool(asked.rates)
+            state = self._climbed(state.under(replace(asked, shares=shares, penalty_weight=pull)), thorough=False)
+            if not asked.excess(state.tally):
+                break
+        state = state.under(asked)
+        return state if self.given.shortfall or self.given.worth_of(state) > 0 else self.given
 
     def meeting_rates(self, state: State) -> State:
         """Raises the penalty until the rates are met. Each edit overstates them here, so it widens the margin."""
@@ -50,7 +68,7 @@ class Search:
         for penalty_weight in tuning().search.penalty_weights:
             added = tuning().evidence.rate_optimism * state.price
             rates = tuple(replace(rate, optimism=rate.optimism + added) for rate in asked.rates)
-            state = state.under(replace(asked, rates=rates, penalty_weight=penalty_weight))
+            state = state.under(replace(asked, rates=rates, penalty_weight=penalty_weight * self._unit))
             if state.shortfall:
                 state = self._climbed(state, thorough=False)
         return self._forced(state).under(asked)

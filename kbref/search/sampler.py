@@ -45,7 +45,8 @@ class CandidateSampler:
             self._facts = Facts(self._dataset.table, constraints.original)
         found = candidate_conditions(constraints.original, self._dataset, settings.cuts)
         answers = full.answers.labels[rows] if self.is_sample else full.answers.labels
-        wrong = np.flatnonzero((answers != self._dataset.labels) & (self._dataset.labels != UNLABELLED))
+        labels = self._dataset.labels
+        wrong = np.flatnonzero(~self._dataset.right[labels, answers] & (labels != UNLABELLED))
         if 0 < len(wrong) < len(answers) * settings.few_wrong:
             found += candidate_conditions(constraints.original, self._dataset.take(wrong), settings.cuts // 2)
         self.pool = Pool.of(found, self._facts, prices)

@@ -38,7 +38,8 @@ def anything_predicts(constraints: Constraints, revised: RuleBase) -> bool:
 
     # Only half of chance's strong links have the rules right, and not wrong.
     own = counts(given.answers.given)
-    is_right = own.trace() * own.sum() > own.sum(1) @ own.sum(0)[: len(own)]
+    right = dataset.right[:-1, : len(own)].T
+    is_right = own[right].sum() * own.sum() > own.sum(1) @ right @ own.sum(0)
     if is_right and link(given.answers.given) + math.log(2) > needed:
         return True
     price = sum(map(Prices(given.rules, dataset).of, diff(given.rules, revised)))

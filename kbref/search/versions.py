@@ -123,7 +123,7 @@ class State:
 
         Giving an answer for the first time raises macro-F1 whichever rows get it, so that part is taken off.
         """
-        found, utilities = self.tally[:-1], self.utilities[:-1]
+        found, utilities = self.tally[:-1, : self.utilities.shape[1]], self.utilities[:-1]
         by_chance = (found.sum(1) @ utilities - np.sum(found * utilities)) / found.sum()
         nats = self.utilities.copy()
         nats[:-1] -= np.maximum(by_chance, 0) * (found.sum(0) == 0)
@@ -136,8 +136,8 @@ class State:
     @cached_property
     def loss(self) -> float:
         """How far the value is from that of answers that are all right, in nats."""
-        metric, matrix = self.judge.objective.metric, self.tally[:-1]
-        return self.scale * float(metric(np.diag(matrix.sum(1))) - metric(matrix))
+        objective = self.judge.objective
+        return self.scale * (objective.best_score(self.tally) - objective.score(self.tally))
 
     def under(self, objective: Objective) -> "State":
         return replace(self, judge=replace(self.judge, objective=objective))

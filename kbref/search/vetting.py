@@ -25,6 +25,8 @@ class _Version(NamedTuple):
 def vetted(revised: RuleBase, constraints: Constraints, objective: Objective) -> RuleBase:
     given, dataset = constraints.original, constraints.dataset
     prices = Prices(given, dataset)
+    # Where the given rules miss a rate, meeting it comes before the actions' shares.
+    keeps_shares = objective.shares and not objective.shortfall(tally_of(dataset, constraints.given.answers.labels))
 
     def version(edits: list[Edit], like: Evaluation) -> _Version:
         evaluation = Evaluation(apply_edits(given, edits), constraints.facts, like)
@@ -34,10 +36,11 @@ def vetted(revised: RuleBase, constraints: Constraints, objective: Objective) ->
         rest = _without(edit, current.edits, given)
         return None if rest is None else version(rest, current.evaluation)
 
-    def faults(candidate: _Version) -> tuple[int, bool, int]:
+    def faults(candidate: _Version) -> tuple[int, bool, int, float]:
         barred = sum(not constraints.allows_edit(edit) for edit in candidate.edits)
         breached = constraints.safeguards.breached(candidate.evaluation.answers)
-        return barred, not constraints.allows(candidate.edits), breached
+        excess = objective.excess(candidate.tally) if keeps_shares else 0.0
+        return barred, not constraints.allows(candidate.edits), breached, excess
 
     def is_needless(edit: Edit, simpler: _Version) -> bool:
         serves_a_rate = any(rate.slack(simpler.tally) < rate.slack(current.tally) for rate in objective.rates)

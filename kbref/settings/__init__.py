@@ -20,6 +20,7 @@ from kbref.settings.evidence import EvidenceTuning
 from kbref.settings.extraction import ExtractionTuning
 from kbref.settings.logic_methods import LogicMethodTuning
 from kbref.settings.network import NetworkTuning
+from kbref.settings.policies import PolicyTuning
 from kbref.settings.search import SearchTuning
 
 
@@ -30,6 +31,7 @@ class Tuning:
     evidence: EvidenceTuning = EvidenceTuning()
     copies: CopyTuning = CopyTuning()
     candidates: CandidateTuning = CandidateTuning()
+    policies: PolicyTuning = PolicyTuning()
     search: SearchTuning = SearchTuning()
     network: NetworkTuning = NetworkTuning()
     extraction: ExtractionTuning = ExtractionTuning()
