@@ -18,9 +18,12 @@ from kbref.errors import InputError, suggestion
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.graded import leaning
+from kbref.evaluate.labels import read_labels, typed_labels
+from kbref.evaluate.scores import tally_of
 from kbref.evaluate.target import Target
 from kbref.logic.directives import Directive
-from kbref.logic.limits import LIMIT_WORDS, MetricFunction
+from kbref.logic.limits import LIMIT_WORDS, Limits, MetricFunction
+from kbref.objective.objective import Objective
 from kbref.refine.fit import fit_all
 from kbref.refine.job import Options
 from kbref.refine.prepare import prepare
@@ -82,6 +85,8 @@ class RuleRefiner(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         evaluation = self._evaluate(X)
+        if evaluation.rules.actions:
+            return typed_labels(evaluation.rules.labels)[evaluation.answers.labels]
         answers = self._answers[evaluation.answers.labels]
         return answers.astype(self.classes_.dtype) if np.isin(evaluation.answers.labels, self._order).all() else answers
 
@@ -95,7 +100,17 @@ class RuleRefiner(ClassifierMixin, BaseEstimator):
         return chances / chances.sum(1, keepdims=True)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy. scikit-learn's own cannot compare an answer such as `review` with labels that are numbers."""
+        """Accuracy. scikit-learn's own cannot compare an answer such as `review` with labels that are numbers.
+
+        A policy has no accuracy, so it gives the metric that was maximised: AUC, or minus the cost per row.
+        """
+        check_is_fitted(self)
+        if (rules := self.theory_.rules).actions:
+            evaluation = self._evaluate(X)
+            table, weights = evaluation.facts.table, None if sample_weight is None else np.asarray(sample_weight, float)
+            dataset = read_labels(rules, table, _labels(y, table, None), is_sequel=True).weighted(weights)
+            limits = Limits.asked(rules.directives, self._options(None).limits)
+            return Objective.of(limits, rules, dataset).score(tally_of(dataset, evaluation.answers.labels))
         return float(np.average(self.predict(X) == column_or_1d(y), weights=sample_weight))
 
     def __sklearn_tags__(self) -> Tags:
@@ -147,6 +162,7 @@ class RuleRefiner(ClassifierMixin, BaseEstimator):
         )
         records /= records.sum(1, keepdims=True)
         # A rule that is mostly wrong still gives its answer, so that stays ahead, by less the worse the rule.
+        # In a policy the answers are actions, whose probabilities are never asked for.
         own = np.eye(classes, dtype=bool)[answers]
         rival = np.where(own, 0, records).max(1)
         records[own] = np.maximum(records[own], rival * (1 + 0.01 * records[own] / rival))

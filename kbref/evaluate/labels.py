@@ -111,8 +111,6 @@ def without_labels(rules: RuleBase, table: Table) -> Dataset:
     labels = np.full(len(table), UNLABELLED, np.int16)
     if not rules.actions:
         return Dataset(table, labels, rules.labels)
-    if not rules.risks:
-        raise InputError("actions need a risk line, which names the outcome that they guard against: :- risk(LABEL).")
     if stray := [label for label in rules.labels if label not in rules.actions]:
         raise InputError(f"the rules answer {_listed(stray)}, but the actions are {_listed(rules.actions)}")
     actions = tuple(dict.fromkeys([*rules.labels, *rules.actions]))
