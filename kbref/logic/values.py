@@ -1,12 +1,13 @@
 """Named values, such as a score or a price, and `cases`, which gives a number by conditions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from graphlib import TopologicalSorter
 from typing import NamedTuple, final
 
 from kbref.logic.conditions import Atom, Condition, Lacking, Name, atoms, map_atoms
-from kbref.logic.expressions import BOTH, DOWN, NONE, UP, Arithmetic, Expression, Number, SignOf, Signs, times
+from kbref.logic.expressions import BOTH, DOWN, NONE, UP, Arithmetic, Expression, Named, Number, SignOf, Signs, times
 from kbref.logic.gates import literals, lower
 from kbref.logic.spelling import format_condition
 
@@ -128,6 +129,21 @@ def sum_of(terms: Iterable[Addend]) -> Expression:
 def conditions_in(expression: Expression) -> list[Condition]:
     """Of every branch of its `cases`."""
     return [condition for part in expression.parts() if isinstance(part, Cases) for condition, _ in part.tested]
+
+
+def values_under(expressions: Iterable[Expression], definitions: Mapping[str, Definition]) -> list[str]:
+    """Those of the definitions whose numbers the expressions take, lowest first. Conditions are not followed."""
+
+    def named(expression: Expression) -> list[str]:
+        return [part.name for part in expression.parts() if isinstance(part, Named) and part.name in definitions]
+
+    parts: dict[str, list[str]] = {}
+    waiting = [name for expression in expressions for name in named(expression)]
+    while waiting:
+        if (name := waiting.pop()) not in parts:
+            parts[name] = named(definitions[name].expression)
+            waiting += parts[name]
+    return list(TopologicalSorter(parts).static_order())
 
 
 def size_of(expression: Expression) -> int:

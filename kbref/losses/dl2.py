@@ -1,33 +1,24 @@
 """DL2: a loss over numbers that is zero just where a concept holds, and a search for inputs where it does not."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import final
 
 import torch
 from torch import Tensor, nn
 
 from kbref.errors import InputError
-from kbref.logic.conditions import OPPOSITE, Compare, Missing, Name, OneOf, SameAs
-from kbref.logic.expressions import Cell, Expression, Number
+from kbref.logic.conditions import OPPOSITE, Compare, Lacking, Name
+from kbref.logic.expressions import Cell, Number
 from kbref.logic.gates import Literal, Node, any_of
-from kbref.logic.scalars import number_of
 from kbref.losses.formula import Formula
 from kbref.losses.gates import GateBatch, Gates, multiplied
-from kbref.losses.inputs import Rules, absent_name, as_rows, distinct_names, find_name, like, reduced
+from kbref.losses.inputs import Rules, as_comparisons, as_rows, distinct_names, gaps_of, like, reduced
+from kbref.losses.numbers import Numbers
+from kbref.network.arithmetic import Measured
 from kbref.syntax.document import Document
 from kbref.theory import Theory
-
-# A column or an expression: its values, with zero for those that are unknown, and which are known.
-Measured = tuple[Tensor, Tensor]
-OPERATIONS: dict[str, Callable[..., Measured]] = {
-    "+": lambda a, b: (a[0] + b[0], a[1] & b[1]),
-    "-": lambda a, b: (a[0] - b[0], a[1] & b[1]),
-    "*": lambda a, b: (a[0] * b[0], a[1] & b[1]),
-    "/": lambda a, b: (a[0] / b[0].where(b[0] != 0, 1), a[1] & b[1] & (b[0] != 0)),
-    "abs": lambda a: (a[0].abs(), a[1]),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +50,7 @@ class DL2Loss(nn.Module):
         document = Theory.of(theory).document.plain(type(self).__name__)
         self.names, self.tie, self.reduction = distinct_names(names), tie, reduction
         goals = [Literal(Name(document.rules.require_concept(concept)), positive) for positive in (True, False)]
-        formulas = [Formula.of(document.rules, [goal], self.names, _as_comparisons(document)) for goal in goals]
-        self.leaves = [formula.leaves for formula in formulas]
-        self.sides = nn.ModuleList(
-            Gates(formula, _cost, len(own), range(len(own))) for formula, own in zip(formulas, self.leaves, strict=True)
-        )
-        self.columns: dict[str, int] = {}
-        for leaf in self.leaves[0] + self.leaves[1]:
-            for name in leaf.atom.columns:
-                if (column := find_name(name, self.names)) is None:
-                    raise absent_name(name, self.names, document.place_of(leaf.atom, name))
-                self.columns[name] = column
+        self.sides = nn.ModuleList(_Costs(_Comparisons(document, self.names), tie, [goal]) for goal in goals)
 
     def forward(self, values: Tensor) -> Tensor:
         return reduced(like(self._costs(values, holding=True)[:, None], values)[..., 0], self.reduction)
@@ -113,27 +94,53 @@ class DL2Loss(nn.Module):
 
     def _costs(self, values: Tensor, holding: bool) -> Tensor:
         """Each row's distance from where the concept holds or, if not `holding`, fails."""
-        rows = as_rows(values, self.names)
-        known = ~rows.isnan()
-        columns = list(zip(rows.where(known, 0).unbind(1), known.unbind(1), strict=True))
-        costs = [self._leaf(leaf, columns) for leaf in self.leaves[not holding]]
-        return self.sides[not holding](torch.stack(costs) if costs else rows.T[:0])[0]
+        return self.sides[not holding](as_rows(values, self.names).T)[0]
 
-    def _leaf(self, leaf: Literal, columns: list[Measured]) -> Tensor:
-        def measured(part: Expression) -> Measured:
-            if isinstance(part, Number):
-                return torch.full_like(columns[0][0], part.value), torch.ones_like(columns[0][1])
-            if not isinstance(part, Cell):
-                raise InputError(f"DL2 cannot compute {part}; give it a column of its own")
-            return columns[self.columns[part.column]]
 
-        atom = leaf.atom
-        if isinstance(atom, Missing):
-            cells, known = columns[self.columns[atom.column]]
-            return self.tie * (known == leaf.positive).to(cells.dtype)
-        assert isinstance(atom, Compare)
-        (left, left_known), (right, right_known) = (side.fold(measured, OPERATIONS) for side in atom.measures)
-        sign = atom.operator if leaf.positive else OPPOSITE[atom.operator]
+@dataclass(frozen=True)
+class _Comparisons:
+    """Every condition as comparisons of numbers."""
+
+    document: Document
+    given: Sequence[str]
+
+    def stated(self, literal: Literal) -> Node | None:
+        if isinstance(literal.atom, Name):
+            return Literal(Compare(Cell(literal.atom.name), ">=", Number(0.5)), literal.positive)
+        return as_comparisons(literal)
+
+    def computed(self, literal: Literal) -> Node:
+        if not isinstance(literal.atom, Compare | Lacking):
+            message = f"DL2 compares numbers, and {literal.atom} does not; use a 0/1 column for it"
+            raise InputError(message, self.document.place_of(literal.atom))
+        return literal
+
+    def unproven(self, leaf: Literal) -> Node:
+        return any_of([Literal(leaf.atom, not leaf.positive), *map(Literal, gaps_of(leaf.atom))])
+
+
+@final
+class _Costs(nn.Module):
+    """From (names, rows) to (goals, rows): each goal's cost or, with `as_truths`, 1 where it has none."""
+
+    def __init__(self, reading: _Comparisons, tie: float, goals: Sequence[Node], as_truths: bool = False) -> None:
+        super().__init__()
+        formula = Formula.of(reading.document.rules, goals, reading)
+        self.leaves, self.tie, self.as_truths = formula.leaves, tie, as_truths
+        self.gates = Gates(formula, _cost, len(self.leaves), range(len(self.leaves)))
+        branches = partial(_Costs, reading, tie, as_truths=True)
+        self.numbers = Numbers(reading.document, [leaf.atom for leaf in self.leaves], reading.given, branches)
+
+    def forward(self, columns: Tensor) -> Tensor:
+        measures = zip(self.leaves, self.numbers(columns), strict=True)
+        costs = self.gates(torch.stack([self._leaf(*pair) for pair in measures]) if self.leaves else columns[:0])
+        return (costs == 0).to(costs.dtype) if self.as_truths else costs
+
+    def _leaf(self, leaf: Literal, measures: Sequence[Measured]) -> Tensor:
+        if not isinstance(leaf.atom, Compare):
+            return self.tie * (measures[0].known == leaf.positive).to(measures[0].values.dtype)
+        (left, left_known), (right, right_known) = measures
+        sign = leaf.atom.operator if leaf.positive else OPPOSITE[leaf.atom.operator]
         cost = (left - right if "<" in sign else right - left).relu()
         known = left_known & right_known
         return cost.where(known if "=" in sign else known & (left != right), self.tie)
@@ -148,24 +155,3 @@ def _cost(batch: GateBatch, parts: Tensor) -> Tensor:
         return multiplied(parts) + torch.finfo(parts.dtype).tiny * (parts > 0).all(0).to(parts.dtype)
     ranked, used = batch.best(parts, descending=False)
     return ranked.where(used, 0).sum(0)
-
-
-def _as_comparisons(document: Document) -> Callable[[Literal], Node]:
-    def equal(left: Expression, right: Expression, positive: bool) -> Node:
-        return any_of([Literal(Compare(left, sign, right), not positive) for sign in "<>"], not positive)
-
-    def resolve(literal: Literal) -> Node:
-        match literal.atom:
-            case Compare() | Missing():
-                return literal
-            case Name(name):
-                return Literal(Compare(Cell(name), ">=", Number(0.5)), literal.positive)
-            case SameAs(name, other):
-                return equal(Cell(name), Cell(other), literal.positive)
-            case OneOf(name, values) if not any(math.isnan(number_of(value)) for value in values):
-                options = [equal(Cell(name), Number(number_of(value)), literal.positive) for value in values]
-                return any_of(options, literal.positive)
-        message = f"DL2 compares numbers, and {literal.atom} does not; use a 0/1 column for it"
-        raise InputError(message, document.place_of(literal.atom))
-
-    return resolve

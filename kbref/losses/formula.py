@@ -1,17 +1,34 @@
 """The rules as one numbered graph of simplified gates, in which equal parts are shared."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import gcd
-from typing import final
+from typing import Protocol, final
 
-from kbref.logic.conditions import Name
-from kbref.logic.fold import fold, fold_rules, needed_sides
+from kbref.logic.conditions import Compare, Name
+from kbref.logic.fold import fold, literal_of, needed_sides
 from kbref.logic.gates import Gate, Literal, Node, all_of, any_of, literals, weighted
 from kbref.logic.rules import RuleBase
+from kbref.losses.points import Scores
 
 # The numbers of the gates that always and never hold, while a formula is being built.
 _TRUE, _FALSE = 0, 1
+
+
+class Reading(Protocol):
+    """How the literals of rules are read off a tensor. The `given` concepts and named values are columns of it."""
+
+    @property
+    def given(self) -> Collection[str]: ...
+
+    def stated(self, literal: Literal) -> Node | None:
+        """The literal in terms of others, if it has a column of its own or is made of simpler ones."""
+
+    def computed(self, literal: Literal) -> Node:
+        """The literal in terms of those that are worked out from numbers."""
+
+    def unproven(self, leaf: Literal) -> Node:
+        """What holds just where a leaf does not, even where that is unknown."""
 
 
 @dataclass(frozen=True)
@@ -22,15 +39,10 @@ class Formula:
     outputs: tuple[int, ...]
 
     @staticmethod
-    def of(
-        rules: RuleBase, goals: Sequence[Node], given: Collection[str], resolve: Callable[[Literal], Node]
-    ) -> "Formula":
-        """With an output for each goal. The `given` concepts are leaves, and `resolve` restates each leaf."""
-        builder = _Builder()
-        asked = [(atom.name, side) for goal in goals for atom, side in literals(goal) if isinstance(atom, Name)]
-        sides = needed_sides(rules, asked, given)
-        number = fold_rules(rules, lambda leaf: fold(resolve(leaf), builder.number, builder.add), builder.add, sides)
-        return builder.formula([number(goal) for goal in goals])
+    def of(rules: RuleBase, goals: Sequence[Node], reading: Reading) -> "Formula":
+        """With an output for each goal."""
+        builder = _Builder(rules, reading)
+        return builder.formula(builder.of(goals))
 
     @property
     def leaves(self) -> list[Literal]:
@@ -39,11 +51,55 @@ class Formula:
 
 @final
 class _Builder:
-    def __init__(self) -> None:
-        self._numbers: dict[Literal | Gate[int], int] = {all_of(()): _TRUE, any_of(()): _FALSE}
+    def __init__(self, rules: RuleBase, reading: Reading) -> None:
+        self._rules, self._reading = rules, reading
+        self._nodes: list[Literal | Gate[int]] = [all_of(()), any_of(())]
+        self._numbers = {node: number for number, node in enumerate(self._nodes)}
+        self._literals: dict[Literal, int] = {}
+        self._opposites: dict[int, int] = {}
+        self._scores = Scores(rules, reading.given, self)
+
+    def of(self, goals: Sequence[Node]) -> list[int]:
+        rules, concepts = self._rules, self._rules.concepts
+        named = [(atom.name, side) for goal in goals for atom, side in literals(goal) if isinstance(atom, Name)]
+        asked = [side for side in named if side[0] in concepts and literal_of(side) not in self._literals]
+        for side in needed_sides(rules, asked, self._reading.given) if asked else ():
+            self._literals[literal_of(side)] = fold(rules.gate(*side), self._literal, self.add)
+        return [fold(goal, self._literal, self.add) for goal in goals]
+
+    def opposite(self, wanted: int) -> int:
+        """The node that holds just where this one does not."""
+        waiting = [wanted]
+        while waiting:
+            node = self._nodes[number := waiting[-1]]
+            if number in self._opposites:
+                waiting.pop()
+            elif isinstance(node, Literal):
+                self._opposites[number] = fold(self._reading.unproven(node), self.number, self.add)
+            elif lacking := [part for part in node.parts if part not in self._opposites]:
+                waiting += lacking
+            else:
+                parts = tuple(self._opposites[part] for part in node.parts)
+                self._opposites[number] = self.add(Gate(node.failing_threshold, node.weights, parts))
+        return self._opposites[wanted]
+
+    def _literal(self, literal: Literal) -> int:
+        if literal not in self._literals:
+            atom, number = literal.atom, None
+            if (stated := self._reading.stated(literal)) is not None:
+                number = fold(stated, self._literal if isinstance(stated, Gate) else self.number, self.add)
+            elif isinstance(atom, Compare) and (atom.left.is_derived or atom.right.is_derived):
+                number = self._scores.comparison(atom, literal.positive)
+            self._literals[literal] = (
+                fold(self._reading.computed(literal), self.number, self.add) if number is None else number
+            )
+        return self._literals[literal]
 
     def number(self, node: Literal | Gate[int]) -> int:
-        return self._numbers.setdefault(node, len(self._numbers))
+        if node not in self._numbers:
+            self._numbers[node] = len(self._nodes)
+            self._nodes.append(node)
+        return self._numbers[node]
 
     def add(self, gate: Gate[int]) -> int:
         """Numbers the gate, without its constant parts and with the smallest weights that mean the same."""
@@ -58,13 +114,12 @@ class _Builder:
 
     def formula(self, outputs: Sequence[int]) -> Formula:
         """Only what the outputs use, depth first, so that leaves which are read together lie together."""
-        nodes = list(self._numbers)
         kept: list[Literal | Gate[int]] = []
         places: dict[int, int] = {}
         stack = [(output, False) for output in reversed(outputs)]
         while stack:
             number, parts_placed = stack.pop()
-            node = nodes[number]
+            node = self._nodes[number]
             if number in places:
                 continue
             if isinstance(node, Gate):

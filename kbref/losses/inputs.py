@@ -1,7 +1,9 @@
 """What each column of a user's tensor stands for."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, final
 
@@ -11,9 +13,25 @@ from torch import Tensor
 
 from kbref.errors import InputError, Place, suggestion
 from kbref.logic.columns import folded
-from kbref.logic.conditions import All, Atom, Compare, Group, Name, OneOf, negation, signed, unsigned
-from kbref.logic.gates import Literal, Node, any_of
+from kbref.logic.conditions import (
+    All,
+    Among,
+    Atom,
+    Compare,
+    Group,
+    Lacking,
+    Missing,
+    Name,
+    OneOf,
+    SameAs,
+    negation,
+    signed,
+    unsigned,
+)
+from kbref.logic.expressions import Cell, Expression, Named, Number
+from kbref.logic.gates import Gate, Literal, Node, all_of, any_of
 from kbref.logic.rules import Rule, RuleBase
+from kbref.logic.scalars import number_of
 from kbref.syntax.document import Document
 from kbref.syntax.printer import format_directive
 from kbref.tabular.rows import evaluate
@@ -76,19 +94,25 @@ class ModelOutputs:
     """Columns of probabilities. A name is a yes/no name, a concept, or one condition such as `digit = 3`.
 
     `choices` has the groups of columns that exclude each other, such as `digit = 0` and `digit = 1`.
+    `numbers` has the columns that are no probabilities: a named value, or a column that the rules calculate with.
     """
 
     def __init__(self, document: Document, names: Sequence[str]) -> None:
         self.names = distinct_names(names)
-        self._document = document
-        bare = {*document.rules.concepts, *document.rules.columns}
-        self.literals = [Literal(Name(name)) if name in bare else _parse(name, document.rules) for name in self.names]
+        self.document, rules = document, document.rules
+        bare = {*rules.concepts, *rules.definitions, *rules.columns}
+        self.literals = [Literal(Name(name)) if name in bare else _parse(name, rules) for name in self.names]
         self.columns = {literal.atom: at for at, literal in enumerate(self.literals)}
         if len(self.columns) < len(self.names):
             first = next(at for at, literal in enumerate(self.literals) if self.columns[literal.atom] != at)
             second = self.columns[self.literals[first].atom]
             raise InputError(f"the names {self.names[first]!r} and {self.names[second]!r} are about one condition")
-        self.given = {name for name in self.names if name in document.rules.concepts}
+        self.given = {name for name in self.names if name in rules.rests_on}
+        measured = {folded(name) for atom in rules.all_atoms if atom.measures for name in atom.columns}
+        measured -= {folded(atom.name) for atom in rules.all_atoms if isinstance(atom, Name)}
+        self.numbers = [
+            at for at, name in enumerate(self.names) if name in rules.definitions or folded(name) in measured
+        ]
         self._by_fold: dict[str, list[Atom]] = {}
         values: dict[str, list[int]] = {}
         for at, literal in enumerate(self.literals):
@@ -97,6 +121,13 @@ class ModelOutputs:
                 values.setdefault(folded(literal.atom.column), []).append(at)
         self.choices = [columns for columns in values.values() if len(columns) > 1]
 
+    def plus(self, atoms: Sequence[Atom]) -> "ModelOutputs":
+        """With a further column for each of these."""
+        more = copy(self)
+        more.names, more.literals = (*self.names, *map(str, atoms)), [*self.literals, *map(Literal, atoms)]
+        more.columns = self.columns | {atom: at for at, atom in enumerate(atoms, len(self.names))}
+        return more
+
     def choice_matrix(self) -> Tensor:
         """(choices, columns): which columns belong to each."""
         member = torch.zeros(len(self.choices), len(self.names), dtype=torch.bool)
@@ -104,8 +135,7 @@ class ModelOutputs:
             row[columns] = True
         return member
 
-    def resolve(self, literal: Literal) -> Node:
-        """The literal in terms of the atoms that have a column."""
+    def stated(self, literal: Literal) -> Node | None:
         atom = literal.atom
         for candidate in (literal, _opposite(literal)):
             if candidate.atom in self.columns:
@@ -113,9 +143,26 @@ class ModelOutputs:
             if len(found := self._by_fold.get(folded(_spelled(candidate.atom)), [])) == 1:
                 return Literal(found[0], candidate.positive)
         if isinstance(atom, OneOf) and len(atom.values) > 1:
-            values = [Literal(single, literal.positive) for single in _one_value_each(atom)]
-            return any_of([self.resolve(value) for value in values], literal.positive)
-        raise absent_name(_spelled(atom), self.names, self._document.place_of(atom, _spelled(atom)))
+            return any_of([Literal(single, literal.positive) for single in _one_value_each(atom)], literal.positive)
+        return as_comparisons(literal) if self._has_numbers_for(atom) else None
+
+    def computed(self, literal: Literal) -> Node:
+        """A comparison gets a column that is true or false on every row, and others that say where it is known."""
+        atom = literal.atom
+        if not (isinstance(atom, Compare | Lacking) and self._has_numbers_for(atom)):
+            raise absent_name(_spelled(atom), self.names, self.document.place_of(atom, _spelled(atom)))
+        # `x < 3` shares the column of `x >= 3`.
+        leaf = _opposite(literal) if isinstance(atom, Compare) and atom.operator[0] == "<" else literal
+        return all_of([leaf, *(Literal(gap, False) for gap in gaps_of(atom))])
+
+    def unproven(self, leaf: Literal) -> Node:
+        return Literal(leaf.atom, not leaf.positive)
+
+    def _has_numbers_for(self, atom: Atom) -> bool:
+        found = [find_name(name, self.names) for name in atom.columns]
+        if atom.measures:
+            return None not in found or any(measure.is_derived for measure in atom.measures)
+        return bool(found) and all(at in self.numbers for at in found)
 
     def side(self, leaf: Literal) -> tuple[int, bool]:
         """A resolved literal's column, and whether the column gives its probability or that of its opposite."""
@@ -123,28 +170,69 @@ class ModelOutputs:
         return column, leaf.positive == self.literals[column].positive
 
 
+def as_comparisons(literal: Literal) -> Gate[Node] | None:
+    """A test of numbers for being equal or missing, in terms of `Compare` and `Lacking`."""
+    atom, positive = literal
+    pairs: list[tuple[Expression, Expression]]
+    match atom:
+        case Missing(name):
+            return all_of([Literal(Lacking(Cell(name)), positive)])
+        case SameAs(name, other):
+            pairs = [(Cell(name), Cell(other))]
+        case Among(measure, numbers):
+            pairs = [(measure, Number(number)) for number in numbers]
+        case OneOf(name, values) if not any(math.isnan(number_of(value)) for value in values):
+            pairs = [(Cell(name), Number(number_of(value))) for value in values]
+        case _:
+            return None
+    unequal = ([Literal(Compare(left, sign, right), not positive) for sign in "<>"] for left, right in pairs)
+    return any_of([any_of(sides, not positive) for sides in unequal], positive)
+
+
+def gaps_of(atom: Atom) -> list[Lacking]:
+    """The atom is unknown where one of these holds."""
+    return [] if atom.is_always_known else [Lacking(side) for side in atom.measures if not isinstance(side, Number)]
+
+
 def input_names(theory: Rules) -> list[str]:
-    """A name for every condition that the rules read, with `plan in (a, b)` as `plan = a` and `plan = b`."""
+    """A name for every condition that the rules read, with `plan in (a, b)` as `plan = a` and `plan = b`.
+
+    A column that a named value calculates with is a number, and its comparisons need no names of their own.
+    """
     rules = Theory.of(theory).rules
-    atoms = [atom for atom in rules.atoms if rules.columns_of(atom)]
-    return list(dict.fromkeys(_spelled(single) for atom in atoms for single in _one_value_each(atom)))
+    sums = [definition.expression for definition in rules.values]
+    sums += [side for atom in rules.all_atoms if _is_derived(atom) for side in atom.measures]
+    numbers = dict.fromkeys(name for side in sums for name in side.columns)
+    atoms = [atom for atom in rules.all_atoms if not _is_derived(atom) and rules.own_columns(atom)]
+    tests = [atom for atom in atoms if not (isinstance(atom, Compare | Lacking) and numbers.keys() >= {*atom.columns})]
+    return list(dict.fromkeys([*(_spelled(single) for atom in tests for single in _one_value_each(atom)), *numbers]))
 
 
 def observed(theory: Rules, rows: Any, names: Sequence[str], unknown: float | None = None) -> Tensor:
     """1 or 0 for each row of a table and each named condition or concept, to set beside a network's outputs.
 
-    `unknown` is the probability to use where a missing cell leaves one undecided.
+    `unknown` is the probability to use where a missing cell leaves one undecided. A number is itself, or NaN.
     """
     document = Theory.of(theory).document.plain("observed")
     inputs = ModelOutputs(document, names)
+    numbers = {at: document.rules.definitions.get(inputs.names[at]) for at in inputs.numbers}
+    measures = {at: Named(value.name) if value else Cell(inputs.names[at]) for at, value in numbers.items()}
+    tests = [Lacking(measures[at]) if at in measures else signed(*own) for at, own in enumerate(inputs.literals)]
     # A rule that names every condition makes the table check the columns that they read.
-    rules = document.rules.with_concepts({_HEAD: [Rule(_HEAD, All(tuple(inputs.columns)))]}).only([_HEAD])
+    rules = document.rules.with_concepts({_HEAD: [Rule(_HEAD, All(tuple(tests)))]}).only([_HEAD])
     evaluation = evaluate(document, rows, rules)
-    values = np.stack([evaluation.truth_values(signed(*literal)) for literal in inputs.literals], axis=1)
+    values = np.stack([evaluation.truth_values(test) for test in tests], axis=1)
     if unknown is None and len(gaps := np.argwhere(np.isnan(values.T))):
         name, row = inputs.names[gaps[0, 0]], gaps[0, 1] + 1
         raise InputError(f"a missing cell leaves {name!r} unknown in row {row}; give its probability as unknown=")
-    return torch.tensor(np.nan_to_num(values, nan=unknown or 0.0), dtype=torch.get_default_dtype())
+    values = np.nan_to_num(values, nan=unknown or 0.0)
+    for at, measure in measures.items():
+        values[:, at] = evaluation.facts.values(measure)
+    return torch.tensor(values, dtype=torch.get_default_dtype())
+
+
+def _is_derived(atom: Atom) -> bool:
+    return any(measure.is_derived for measure in atom.measures)
 
 
 def _parse(name: str, rules: RuleBase) -> Literal:
@@ -152,6 +240,7 @@ def _parse(name: str, rules: RuleBase) -> Literal:
     if name.isidentifier():
         return Literal(Name(name))
     types = [format_directive(line) for line in rules.directives if line.word in ("column", "sequence")]
+    types += [f"{Named(value)} := 0." for value in rules.definitions if value in name]
     try:
         (rule,) = Document.parse("\n".join([*types, f'"{_HEAD}" :- {name}.'])).rules.rules
         (condition,) = rule.body.members
