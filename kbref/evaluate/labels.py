@@ -123,6 +123,12 @@ def refuse_actions(rules: RuleBase, purpose: str) -> None:
         raise InputError(f"{purpose} needs answers that are labels, and cannot honour :- actions(...)")
 
 
+def require_labels(rules: RuleBase, purpose: str) -> None:
+    refuse_actions(rules, purpose)
+    if rules.estimate:
+        raise InputError(f"{purpose} needs answers that are labels, and cannot honour :- estimate({rules.estimate}).")
+
+
 def find_action(label: str, classes: Sequence[str], actions: Sequence[int], what: str) -> int:
     """`classes` and `actions` are a dataset's. An action may be spelled like an outcome, so each is sought apart."""
     return find_label(label, classes[: len(actions)], what, "actions")

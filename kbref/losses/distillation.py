@@ -12,11 +12,10 @@ from torch.nn.functional import cross_entropy
 from kbref.data.dataset import UNLABELLED
 from kbref.data.frames import column_from_values
 from kbref.errors import InputError, suggestion
-from kbref.evaluate.target import with_classes
 from kbref.logic.answers import answer_gates
 from kbref.logic.conditions import Name
 from kbref.losses.inputs import Rules, as_rows, distinct_names, reduced
-from kbref.tabular.rows import evaluate, label_indexes
+from kbref.tabular.rows import classifying, evaluate, label_indexes
 from kbref.theory import Theory
 
 
@@ -45,7 +44,7 @@ class RuleDistillation(nn.Module):
             raise InputError("strength must be above 0, imitation between 0 and 1, and no confidence negative")
         self._document = Theory.of(theory).document.plain(type(self).__name__)
         labels = column_from_values("classes", list(classes))
-        self._rules = with_classes(self._document, labels, positive).live
+        self._rules = classifying(self._document, type(self).__name__, labels, positive)
         self._indexes = label_indexes(self._rules, labels)
         for head in self.confidence:
             if head not in (heads := self._rules.answer_heads):

@@ -104,7 +104,7 @@ class _Comparisons:
     document: Document
     given: Sequence[str]
 
-    def stated(self, literal: Literal) -> Node | None:
+    def stated(self, literal: Literal) -> "Node | None":
         if isinstance(literal.atom, Name):
             return Literal(Compare(Cell(literal.atom.name), ">=", Number(0.5)), literal.positive)
         return as_comparisons(literal)

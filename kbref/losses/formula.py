@@ -21,7 +21,7 @@ class Reading(Protocol):
     @property
     def given(self) -> Collection[str]: ...
 
-    def stated(self, literal: Literal) -> Node | None:
+    def stated(self, literal: Literal) -> "Node | None":
         """The literal in terms of others, if it has a column of its own or is made of simpler ones."""
 
     def computed(self, literal: Literal) -> Node:

@@ -135,7 +135,7 @@ class ModelOutputs:
             row[columns] = True
         return member
 
-    def stated(self, literal: Literal) -> Node | None:
+    def stated(self, literal: Literal) -> "Node | None":
         atom = literal.atom
         for candidate in (literal, _opposite(literal)):
             if candidate.atom in self.columns:

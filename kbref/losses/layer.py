@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple, final
+from typing import NamedTuple, TypeAlias, final
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +34,9 @@ class _Amount(NamedTuple):
 
     value: str
     curve: Curve | None = None
+
+
+_Output: TypeAlias = "Node | _Amount"
 
 
 @final
@@ -184,12 +187,12 @@ def _with_concept(rules: Rules, concept: str) -> Theory:
     return theory
 
 
-def _answers(rules: RuleBase) -> dict[str, Node | _Amount]:
+def _answers(rules: RuleBase) -> dict[str, _Output]:
     if rules.estimate:
         return {rules.estimate: _Amount(rules.estimate)}
     if not rules.answers_by_risk:
         return {**answer_gates(rules)}
-    risks: dict[str, Node | _Amount] = {label: _risk(rules, label) for label in rules.scores}
+    risks: dict[str, _Output] = {label: _risk(rules, label) for label in rules.scores}
     if len(risks) == 1 and rules.default:
         value, curve = _risk(rules, *rules.scores)
         risks[rules.default] = _Amount(value, curve and Curve(-curve.intercept, -curve.slope))
@@ -202,7 +205,7 @@ def _risk(rules: RuleBase, label: str) -> _Amount:
     return _Amount(rules.scores[label], curves(rules)[label])
 
 
-def _outputs(rules: RuleBase, asked: Sequence[str] | None, inputs: ModelOutputs) -> dict[str, Node | _Amount]:
+def _outputs(rules: RuleBase, asked: Sequence[str] | None, inputs: ModelOutputs) -> dict[str, _Output]:
     risks = {f"probability_{label}": label for label in rules.scores}
     if asked is None:
         tops = [(head, True) for head in (*rules.roots, *rules.answer_heads)]
@@ -212,7 +215,7 @@ def _outputs(rules: RuleBase, asked: Sequence[str] | None, inputs: ModelOutputs)
     if not asked:
         raise InputError("the layer has no concept to work out")
 
-    def output(name: str) -> Node | _Amount:
+    def output(name: str) -> _Output:
         if name in rules.definitions:
             return _Amount(name)
         if name in risks and name not in rules.concepts:

@@ -70,8 +70,7 @@ class Scores:
         if (
             first is None
             or second is None
-            or (min(len(first), len(second)) > 1
-            and len(first) * len(second) > MOST_TERMS)
+            or (min(len(first), len(second)) > 1 and len(first) * len(second) > MOST_TERMS)
         ):
             return None
         total: dict[int, Fraction] = {}

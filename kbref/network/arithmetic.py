@@ -1,7 +1,8 @@
-"""Expressions as tensors, with the evaluator's meaning and with gradients that stay finite where a number is unknown."""
+"""Expressions as tensors, with the evaluator's meaning, and with finite gradients where a number is unknown."""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import add, and_, mul, sub
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def measure(
 
 
 def _mean(branches: Sequence[Measured], reached: Sequence[Tensor]) -> Measured:
-    chances = [after - before for before, after in zip([0, *reached], [*reached, 1], strict=True)]
+    chances = [reached[0], *(after - before for before, after in pairwise(reached)), 1 - reached[-1]]
     total = share = torch.zeros_like(reached[0])
     for chance, (values, known) in zip(chances, branches, strict=True):
         # An infinite branch that is not taken adds nothing.

@@ -15,6 +15,7 @@ from torch.nn.functional import pad
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.facts import Facts
 from kbref.logic.answers import label_probabilities
 from kbref.logic.conditions import All, AtLeast, Condition, Name, signed
 from kbref.logic.fold import fold
@@ -100,7 +101,7 @@ class Recurrent:
 
     def read(self, table: Table) -> Tensor:
         """Conditions down and rows across: 1 where one is known to hold, else -1."""
-        truth = truth_matrix(self.conditions, Evaluation.of(RuleBase((), self.rules.directives), table))
+        truth = truth_matrix(self.conditions, Evaluation(RuleBase(), Facts(table, self.rules)))
         return torch.from_numpy(truth.T * np.float32(2) - 1)
 
     def settle(self, inputs: Tensor) -> tuple[Tensor, Tensor]:

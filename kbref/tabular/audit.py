@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,7 @@ import numpy as np
 from kbref.data.frames import column_from_values, table_from_frame
 from kbref.data.table import Table
 from kbref.errors import InputError
-from kbref.evaluate.labels import yes_label
-from kbref.evaluate.target import with_classes
+from kbref.evaluate.labels import require_labels, yes_label
 from kbref.logic.answers import answer_gates
 from kbref.logic.conditions import Name
 from kbref.logic.directives import Directive
@@ -21,7 +21,7 @@ from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 from kbref.syntax.printer import format_directive, format_rule
 from kbref.tabular.proofs import rules_in_proofs
-from kbref.tabular.rows import evaluate, label_indexes, rearranged
+from kbref.tabular.rows import classifying, evaluate, label_indexes, rearranged
 from kbref.theory import Theory
 
 # A score that falls by less than this share of its size is taken as unchanged.
@@ -107,13 +107,13 @@ def violations(
     checks: list[_Check] = []
     if require:
         checks += _required(document, table, answers.reshape(len(table), -1), listed(require), listed(outputs))
-    elif document.rules.rules:
-        rules = with_classes(
-            document, column_from_values("classes", getattr(model, "classes_", answers)), positive
-        ).live
+    elif document.rules.answer_heads or document.rules.scores:
+        labels = column_from_values("classes", getattr(model, "classes_", answers))
+        rules = classifying(document, "violations without require=", labels, positive)
         checks += _classified(document, rules, table, answers)
     checks += _monotone(document, X, table, _scorer(model, rules), np.random.default_rng(seed))
     if not checks:
+        require_labels(document.rules, "violations without require=")
         raise InputError(f"{document.file} has no rule, and no increasing or decreasing line, to check")
     return Violations(check.counted(examples) for check in checks)
 
@@ -132,9 +132,11 @@ def _classified(document: Document, rules: RuleBase, table: Table, answers: np.n
         return f"the rules say {rules.labels[expected[row]]}, the model {answers.ravel()[row]}"
 
     used = rules_in_proofs(evaluation)
-    for head in rules.concepts:
-        for rule, statement, rows in zip(rules.concepts[head], document.rule_statements[head], used[head], strict=True):
-            yield _Check(format_rule(rule, wrap=False), document.line(statement), rows, wrong, detail)
+    for head, own in rules.concepts.items():
+        # The rule by which a score answers is in no line of the file.
+        lines = [document.line(statement) for statement in document.rule_statements.get(head, ())]
+        for rule, line, rows in zip_longest(own, lines, used[head]):
+            yield _Check(format_rule(rule, wrap=False), line, rows, wrong, detail)
     default = str(rules.default)
     rows = evaluation.rows(answer_gates(rules)[default])
     line = _directive_line(document, "class", lambda texts: len(texts) == 1)

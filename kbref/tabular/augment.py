@@ -10,14 +10,15 @@ from kbref.data.frames import column_from_values
 from kbref.errors import InputError, InputWarning
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.labels import typed_labels
-from kbref.evaluate.target import with_classes
 from kbref.logic.answers import answer_gates
+from kbref.logic.conditions import Lacking
+from kbref.logic.expressions import Named
 from kbref.logic.gates import Gate, Node
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 from kbref.tabular.mosaic import Mosaic
 from kbref.tabular.proofs import passed_down
-from kbref.tabular.rows import evaluate, label_indexes
+from kbref.tabular.rows import classifying, evaluate, label_indexes
 from kbref.theory import Theory
 
 MOST_CELLS = 200_000_000
@@ -35,7 +36,7 @@ def synthesize(
     """
     document = Theory.of(theory).document.plain("synthesize")
     labels = None if y is None else column_from_values("y", y)
-    rules = with_classes(document, labels, positive).live
+    rules = classifying(document, "synthesize", labels, positive)
     mosaic = _mosaic(document, X, rules, count)
     random = np.random.default_rng(seed)
     spelled = dict(enumerate(typed_labels(rules.labels)))
@@ -61,6 +62,7 @@ def perturb(
     """Copies of the rows, with their own labels, in which about `share` of the cells are drawn from other rows.
 
     A change stands only if every condition of every rule keeps its truth, and so the row keeps its proof.
+    A score or an estimate must keep its value too.
     """
     document = Theory.of(theory).document.plain("perturb")
     document.require_rules()
@@ -77,7 +79,8 @@ def perturb(
     donors = np.where(random.random(shape) < share, random.integers(rows, size=shape), own[:, None])
     for column in filter(None, (mosaic.sequence, _target(mosaic))):
         donors[:, mosaic.slot(column)] = own
-    atoms = [atom for atom in rules.atoms if rules.columns_of(atom)]
+    atoms = [atom for atom in rules.all_atoms if rules.columns_of(atom)]
+    amounts = [Named(name) for name in (*rules.scores.values(), rules.estimate) if name]
     # Putting a cell back can change a condition that reads it together with another, hence the rounds.
     settled = False
     while not settled:
@@ -85,6 +88,10 @@ def perturb(
         for atom in atoms:
             changed = new.truth_values(atom, -1) != mosaic.real.truth_values(atom, -1)[own]
             donors[np.ix_(changed, mosaic.slots_of(atom))] = own[changed, None]
+        for amount in amounts:
+            now, was = new.facts.values(amount), mosaic.real.facts.values(amount)[own]
+            changed = ~np.isclose(now, was, rtol=0, atol=0, equal_nan=True)
+            donors[np.ix_(changed, mosaic.slots_of(Lacking(amount)))] = own[changed, None]
         settled = np.array_equal(before, donors)
     return mosaic.rows(X, donors), np.asarray(y)[own]
 

@@ -16,6 +16,7 @@ from kbref.evaluate.facts import Facts
 from kbref.logic.conditions import Compare, Name, signed
 from kbref.logic.fold import fold_rules
 from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.risks import curves
 from kbref.tabular.rows import evaluate, extended
 from kbref.theory import Theory
 
@@ -26,6 +27,8 @@ NEAREST_MISS = 0.999
 @final
 class RuleFeatures(TransformerMixin, BaseEstimator):
     """Adds `holds_CONCEPT` (1, 0, or `unknown`) and `near_CONCEPT` (from 0 to 1, and 1 just where it holds).
+
+    Each named value adds `value_NAME`, and each score with a curve `probability_LABEL`. They are NaN where unknown.
 
     Fitting learns only the spread of each comparison, and never sees the labels. `keep=False` drops the input columns.
     """
@@ -40,7 +43,8 @@ class RuleFeatures(TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         theory = Theory.of(self.rules)
-        theory.document.plain("RuleFeatures").require_rules()
+        if not theory.document.plain("RuleFeatures").rules.values:
+            theory.document.require_rules()
         facts = evaluate(theory.document, X, theory.rules).facts
         warn_of_absent_values(theory.document, facts.table)
         self.theory_, self.columns_ = theory, facts.table.names
@@ -62,6 +66,7 @@ class RuleFeatures(TransformerMixin, BaseEstimator):
         if self.nearness:
             near = _nearness(evaluation, self.spreads_)
             columns += [near(Literal(Name(head))) for head in rules.concepts]
+        columns += [*map(evaluation.value, rules.definitions), *evaluation.risks.values()]
         return extended(X, dict(zip(self._added(), columns, strict=True)), self.keep)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -76,7 +81,12 @@ class RuleFeatures(TransformerMixin, BaseEstimator):
 
     def _added(self) -> list[str]:
         kinds = ("holds", "near") if self.nearness else ("holds",)
-        return [f"{kind}_{head}" for kind in kinds for head in self.theory_.rules.concepts]
+        rules = self.theory_.rules
+        return [
+            *(f"{kind}_{head}" for kind in kinds for head in rules.concepts),
+            *(f"value_{name}" for name in rules.definitions),
+            *(f"probability_{label}" for label in curves(rules)),
+        ]
 
 
 def _gaps(atom: Compare, facts: Facts) -> np.ndarray:

@@ -39,7 +39,10 @@ class Mosaic:
         rules = self.real.rules
         if isinstance(atom, Letter) and rules.sequence:
             return [len(self.real.facts.table.names) + letters_between(rules.sequence[1], atom.position)]
-        return [self.slot(name) for name in rules.columns_of(atom)]
+        slots = [self.slot(name) for name in rules.columns_of(atom)]
+        # A named value may read any of the letters.
+        reads_letters = self.sequence and atom.measures and self.slot(self.sequence) in slots
+        return [*slots, *range(len(self.real.facts.table.names), self.slots)] if reads_letters else slots
 
     def evaluate(self, donors: np.ndarray) -> Evaluation:
         real = self.real.facts.table

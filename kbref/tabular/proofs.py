@@ -43,6 +43,8 @@ def rules_in_proofs(evaluation: Evaluation) -> dict[str, list[np.ndarray]]:
         return [rows & evaluation.rows(part) if weight else nowhere for weight, part in gate.inputs]
 
     reached = passed_down(rules, any_of(answer_gates(rules).values()), ~nowhere, holding)
+    # A concept counts toward a named value wherever it holds.
+    reached |= {literal_of((head, True)): ~nowhere for head in rules.derived}
     return {
         head: [reached.get(literal_of((head, True)), nowhere) & unpack(truth.holds, len(nowhere)) for truth in truths]
         for head, truths in evaluation.rule_truths.items()

@@ -11,13 +11,24 @@ from kbref.data.frames import table_from_frame
 from kbref.errors import InputError
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
-from kbref.evaluate.labels import read_labels
+from kbref.evaluate.labels import read_labels, require_labels
+from kbref.evaluate.target import with_classes
+from kbref.logic.risks import curves, with_bands
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 
 
 def evaluate(document: Document, rows: Any, rules: RuleBase) -> Evaluation:
     return Evaluation.of(rules, bind(document, table_from_frame(rows), document.rules.setting("target"), rules))
+
+
+def classifying(document: Document, purpose: str, labels: Column | None, positive: str | None) -> RuleBase:
+    """The rules that answer, with their class lines. A score without any rule answers from where its curve says."""
+    require_labels(document.rules, purpose)
+    rules = with_classes(document, labels, positive)
+    if rules.answers_by_risk and (lacking := [label for label in rules.scores if label not in curves(rules)]):
+        raise InputError(f"{document.file}: {purpose} needs a curve for the score of {lacking[0]!r}; refine fits one")
+    return with_bands(rules).live
 
 
 def label_indexes(rules: RuleBase, labels: Column) -> np.ndarray:
