@@ -20,6 +20,7 @@ from kbref.evaluate.scores import Scores
 from kbref.evaluate.target import Target, for_predicting, labelled
 from kbref.evaluate.weights import row_weights
 from kbref.files import write_text, write_together
+from kbref.formats.shared.purpose import Purpose
 from kbref.logic.edits import Edit
 from kbref.logic.naming import listed
 from kbref.logic.rules import RuleBase
@@ -51,23 +52,38 @@ class Theory:
         return Theory.parse(rules) if isinstance(rules, str) else Theory.load(rules)
 
     @staticmethod
-    def from_sql(sql: str | Path, target: str | None = None, dialect: str = "duckdb") -> "Theory":
-        """From a condition, a CASE or a SELECT: its text, or the Path of its file."""
+    def from_sql(
+        sql: str | Path,
+        target: str | None = None,
+        dialect: str = "duckdb",
+        *,
+        actions: Sequence[str] = (),
+        risk: str | None = None,
+        estimate: bool = False,
+    ) -> "Theory":
+        """From a condition, a CASE, a formula or a SELECT: its text, or the Path of its file."""
         from kbref.formats.sql.importing import import_sql, read
 
         if isinstance(sql, str) and re.fullmatch(r"\S+\.sql", sql, re.IGNORECASE):
             raise InputError(f"a string is read as SQL; for a file, pass Path({sql!r})")
-        return Theory.parse(import_sql(sql, target, dialect) if isinstance(sql, str) else read(sql, target, dialect))
+        purpose = Purpose.of(target, actions, risk, estimate)
+        return Theory.parse(import_sql(sql, purpose, dialect) if isinstance(sql, str) else read(sql, purpose, dialect))
 
     @staticmethod
     def from_table(
-        path: str | Path, target: str | None = None, conditions: Sequence[str] | None = None, **reading: Any
+        path: str | Path,
+        target: str | None = None,
+        conditions: Sequence[str] | None = None,
+        *,
+        actions: Sequence[str] = (),
+        risk: str | None = None,
+        **reading: Any,
     ) -> "Theory":
         """From a decision table in a workbook or a CSV file. `reading` takes `sheet`, `decimal` and the like."""
         from kbref.formats.table.importing import read
 
         conditions = None if conditions is None else listed(conditions)
-        return Theory.parse(read(Path(path), target, ReadOptions(**reading), conditions))
+        return Theory.parse(read(Path(path), Purpose.of(target, actions, risk), ReadOptions(**reading), conditions))
 
     @staticmethod
     def from_tree(

@@ -16,7 +16,7 @@ from kbref.analysis.reasoner import Reasoner, supposing
 from kbref.analysis.variants import Variants
 from kbref.data.frames import table_from_frame
 from kbref.formats import FORMATS
-from kbref.logic import conditions, expressions
+from kbref.logic import conditions, expressions, values
 from kbref.logic.conditions import All, Atom, Compare, Not, OnColumn
 from kbref.logic.expressions import Cell, Expression, Number
 from kbref.logic.rules import Rule
@@ -42,14 +42,18 @@ SAMPLES = [
     "code = col(other)",
     "not missing(code), x < 0",
     '@2 "R"',
+    'code like "E_1%"',
+    "max(x, -2) = -2",
+    "depth > 2",
+    "not missing(depth), x < 0",
 ]
-LINES = ":- sequence(dna, 1). :- class(yes, hit). :- class(no).\n"
+LINES = ":- sequence(dna, 1). :- class(yes, hit). :- class(no). depth := log(abs(x)) + cases(flag: 2).\n"
 
 
 def test_every_kind_has_a_sample():
-    found = [kind for module in (conditions, expressions) for _, kind in getmembers(module, isclass)]
+    found = [kind for module in (conditions, expressions, values) for _, kind in getmembers(module, isclass)]
     kinds = {kind for kind in found if issubclass(kind, Atom | Expression) and getattr(kind, "__final__", False)}
-    atoms = Theory.parse(f"{LINES} hit :- {', '.join(SAMPLES)}.").rules.atoms
+    atoms = Theory.parse(f"{LINES} hit :- {', '.join(SAMPLES)}.").rules.all_atoms
     parts = [part for atom in atoms for measure in atom.measures for part in measure.parts()]
     assert kinds == set(map(type, [*atoms, *parts]))
 
@@ -80,7 +84,9 @@ def test_a_kind_is_proved_about(kbref, sample):
 
 def test_every_kind_in_each_export(agrees):
     tested = [*SAMPLES, *(f"not ({sample})" for sample in SAMPLES)]
-    answers = agrees(":- sequence(dna, 1).\n" + each_condition(tested), for_each(tested, ROWS))
+    answers = agrees(
+        LINES.replace(":- class(yes, hit). :- class(no).", "") + each_condition(tested), for_each(tested, ROWS)
+    )
     assert {*answers} == {"other", *(f"c{at}" for at in range(len(tested)))}
 
 
@@ -94,8 +100,8 @@ class Short(OnColumn):
 
 
 @dataclass(frozen=True)
-class Log(Expression):
-    word = "log"
+class Root(Expression):
+    word = "root"
     operands: tuple = ()
 
 
@@ -110,10 +116,10 @@ def test_a_kind_that_the_analyses_do_not_know_is_a_yes_or_no_to_them():
         assert (supposing([Reasoner(rules_with(*members)).concept("hit")]) is not None) == can_hold
 
 
-@pytest.mark.parametrize("atom", [Short("code"), Compare(Log((Cell("x"),)), ">", Number(1.0))], ids=str)
+@pytest.mark.parametrize("atom", [Short("code"), Compare(Root((Cell("x"),)), ">", Number(1.0))], ids=str)
 def test_an_unknown_kind_is_opaque_to_the_solver_and_refused_by_exports(atom):
     for name in ("sql", "python", "prolog"):
-        with pytest.raises(InputError, match=r"(short\(code\)|log\(x\)) cannot be exported"):
+        with pytest.raises(InputError, match=r"(short\(code\)|root\(x\)) cannot be exported"):
             import_module(f"kbref.formats.{FORMATS[name].writer}").export(rules_with(atom))
     pytest.importorskip("z3")
     from kbref.analysis.equivalence import compare

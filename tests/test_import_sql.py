@@ -22,6 +22,7 @@ def random_number(rng, depth=2):
             lambda: f"({part()} {rng.choice('+-*')} {part()})",
             lambda: f"{part()} / NULLIF({part()}, 0)",
             lambda: rng.choice([f"ABS({part()})", f"(-({part()}))", f"CAST({part()} AS DOUBLE)", f"{part()} / 2"]),
+            lambda: f"{rng.choice(['LEAST', 'GREATEST'])}({part()}, {rng.choice(['1', part()])})",
             lambda: f"COALESCE({part()}, {rng.choice(['0', 'y'])})",
             lambda: f"CASE WHEN {random_test(rng, 0)} THEN {part()} {rng.choice(['', 'ELSE 1'])} END",
         ]
@@ -124,7 +125,7 @@ def test_ways_to_give_a_condition(kbref, sql):
 @pytest.mark.parametrize(
     ("sql", "named"),
     [
-        ("x > 1\nAND name LIKE 'a%'", "in.sql:2: cannot import `name LIKE 'a%'`: rules have no LIKE"),
+        ("x > 1\nAND name GLOB 'a*'", "in.sql:2: cannot import `name GLOB 'a*'`: rules have no GLOB"),
         ("LOWER(plan) = 'a'", "LOWER"),
         ("x % 2 = 0", "MOD"),
         ("x IN (SELECT y FROM u)", "subquery"),
@@ -148,7 +149,7 @@ def test_ways_to_give_a_condition(kbref, sql):
         ("x > AND 1", "not duckdb SQL"),
         ("x = 'open", "not duckdb SQL"),
         ("NOT " * 5000 + "x", "in.sql"),
-        (" + ".join(f"COALESCE(x{at}, 0)" for at in range(20)) + " > 1", "alternatives"),
+        (" = ".join([f"COALESCE({'x, ' * 20}'a')"] * 2), "alternatives"),
         ("(" * 25 + "x > 1" + ") IS NULL" * 25, "too many conditions"),
         ("a.x > b.x", "one table"),
     ],
@@ -170,7 +171,7 @@ def test_division_depends_on_the_engine(kbref):
     assert "division by zero is infinite in DuckDB" in kbref.run("import", "in.sql").stderr
     assert "rounds a division of whole numbers" in kbref.error("import", "in.sql", "--dialect", "postgres")
     kbref.write("in.sql", "1.0 * a / b > 1")
-    assert "1 * a / b > 1." in kbref.run("import", "in.sql", "--dialect", "sqlite").stdout
+    assert ":- a / b > 1." in kbref.run("import", "in.sql", "--dialect", "sqlite").stdout
 
 
 def answers(sql, frame, dialect="duckdb"):
@@ -228,7 +229,7 @@ def test_a_division_in_sqlite_is_imported_as_it_is_computed_or_refused():
         ("duckdb", "billing.country = 'US'", "with no FROM 'billing' may be"),
         ("postgres", "SELECT * FROM orders WHERE billing.country = 'US'", "the FROM names no 'billing'"),
         ("duckdb", "SELECT * FROM t AS u (b, a) WHERE a > 1", "one plain table"),
-        ("duckdb", "SELECT 2 * x AS y, CASE WHEN y > 1 THEN 1 END AS label FROM t", "also computes"),
+        ("postgres", "SELECT 2 * x AS y, CASE WHEN y > 1 THEN 1 END AS label FROM t", "also computes"),
         ("duckdb", "CAST(x AS DECIMAL) > 0.0001", "may round"),
         ("snowflake", "x::NUMBER / y > 1", "may round"),
         ("postgres", "x::REAL > 0.1", "may round"),

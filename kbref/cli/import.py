@@ -5,6 +5,7 @@ import click
 from kbref.cli import options
 from kbref.cli.output import deliver
 from kbref.formats import DIALECTS, READABLE, import_file
+from kbref.formats.shared.purpose import Purpose, actions_hint
 
 
 @options.command("import")
@@ -14,6 +15,9 @@ from kbref.formats import DIALECTS, READABLE, import_file
 @click.option("--dialect", type=click.Choice(DIALECTS), default="duckdb", show_default=True, help="SQL: the engine.")
 @click.option("--target", metavar="COLUMN", help="The label column: the CASE or the column that holds the answers.")
 @click.option("--conditions", metavar="A,B", help="Tables: the columns that are tested; the others are left out.")
+@click.option("--actions", metavar="A,B,C", help="The answers are actions, listed from the lowest risk up.")
+@click.option("--risk", metavar="LABEL", help="The outcome at risk. A bare number becomes its score.")
+@click.option("--estimate", is_flag=True, help="SQL: a CASE of constant numbers gives a number, not labels.")
 @options.reading
 def command(
     source: Path,
@@ -21,8 +25,15 @@ def command(
     output: Path | None,
     dialect: str,
     conditions: str | None,
+    actions: str | None,
+    risk: str | None,
+    estimate: bool,
     reading: options.DataOptions,
 ) -> None:
-    """Turn a SQL condition, a CASE or a decision table into a rule file."""
+    """Turn a SQL condition, a CASE, a formula or a decision table into a rule file."""
     tested = options.names(conditions) if conditions else None
-    deliver(import_file(source, kind, reading.column, dialect, options=reading.options, conditions=tested), output)
+    purpose = Purpose(reading.column, tuple(options.names(actions)) if actions else (), risk, estimate)
+    text = import_file(source, kind, purpose, dialect, options=reading.options, conditions=tested)
+    deliver(text, output)
+    if hint := actions_hint(text):
+        click.echo(hint, err=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from kbref.errors import InputError, located
 
 if TYPE_CHECKING:
+    from kbref.formats.shared.purpose import Purpose
     from kbref.syntax.document import Document
 
 
@@ -55,7 +56,7 @@ def written_as(path: Path) -> str | None:
     return next((name for name, found in FORMATS.items() if path.suffix.lower() == found.suffixes[0]), None)
 
 
-def import_file(path: Path, kind: str | None, target: str | None, dialect: str, **for_tables: Any) -> str:
+def import_file(path: Path, kind: str | None, purpose: "Purpose", dialect: str, **for_tables: Any) -> str:
     """The text of a rule file. Without `kind`, the suffix tells the format."""
     kind = kind or next((name for name in READABLE if path.suffix.lower() in FORMATS[name].suffixes), None)
     if kind not in READABLE:
@@ -66,5 +67,5 @@ def import_file(path: Path, kind: str | None, target: str | None, dialect: str, 
     if kind == "sql" and for_tables.get("conditions"):
         raise InputError("--conditions is only for decision tables")
     options = {"dialect": dialect} if kind == "sql" else for_tables
-    text: str = import_module(f"kbref.formats.{FORMATS[kind].reader}").read(path, target, **options)
+    text: str = import_module(f"kbref.formats.{FORMATS[kind].reader}").read(path, purpose, **options)
     return text

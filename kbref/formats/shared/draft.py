@@ -1,7 +1,9 @@
 """Imported conditions, put together as a rule file."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import groupby
+from typing import NamedTuple
 
 from kbref.errors import InputError
 from kbref.logic.conditions import (
@@ -18,12 +20,21 @@ from kbref.logic.conditions import (
     with_terms,
 )
 from kbref.logic.directives import Directive
+from kbref.logic.expressions import Expression
 from kbref.logic.naming import name_for, unused_name
 from kbref.logic.rules import NEVER, Rule, RuleBase
+from kbref.logic.values import Branch, Cases, Definition
 from kbref.syntax.document import Document
 from kbref.syntax.printer import format_rules
 
 Case = tuple[str, Condition]
+
+
+class Remark(NamedTuple):
+    """The owner's comments on one rule."""
+
+    above: Sequence[str] = ()
+    beside: Sequence[str] = ()
 
 
 def all_of(parts: Iterable[Condition]) -> Condition:
@@ -54,7 +65,7 @@ def with_cases(rules: RuleBase, cases: Sequence[Case], default: str | None, targ
         heads = [name for condition in conditions if (name := _concept(condition, given))]
         if len(heads) < len(conditions):
             heads = [unused_name(label, rules, columns)]
-            rules = RuleBase((*rules.rules, *_rules(heads[0], conditions)), rules.directives)
+            rules = replace(rules, rules=(*rules.rules, *_rules(heads[0], conditions)))
         lines += [Directive("class", (label, head)) for head in heads]
     return rules.with_directives(lines + ([] if default is None else [Directive("class", (default,))]))
 
@@ -66,11 +77,11 @@ def with_test(condition: Condition, target: str | None) -> RuleBase:
     return RuleBase(tuple(_rules(head, [condition])), tuple(lines))
 
 
-def with_named_alternatives(rules: RuleBase) -> RuleBase:
-    """Each OR inside a rule becomes a concept, which can then gain and lose rules."""
+def with_named_alternatives(rules: RuleBase, columns: Iterable[str]) -> RuleBase:
+    """Each OR inside a rule or a branch becomes a concept, which can then gain and lose rules."""
     heads: dict[Condition, str] = {}
     added: list[Rule] = []
-    taken = [*rules.columns, *(name for names in rules.said("target") for name in names)]
+    taken = [*columns, *(name for names in rules.said("target") for name in names)]
 
     def named(condition: Condition) -> Condition:
         if isinstance(condition, Not):
@@ -84,17 +95,34 @@ def with_named_alternatives(rules: RuleBase) -> RuleBase:
             added.extend([Rule(head, conjunction([named(part)])) for part in parts])
         return Name(heads[condition])
 
+    def within(expression: Expression) -> Expression:
+        expression = expression.with_operands([within(operand) for operand in expression.operands])
+        if not isinstance(expression, Cases):
+            return expression
+        return Cases(tuple(Branch(test and named(test), value) for test, value in expression.branches))
+
     kept = [Rule(rule.head, conjunction([named(rule.body)]), rule.locked) for rule in rules.rules]
-    return RuleBase((*kept, *added), rules.directives)
+    values = tuple(Definition(own.name, within(own.expression)) for own in rules.values)
+    return RuleBase((*kept, *added), rules.directives, values)
 
 
-def as_text(rules: RuleBase, source: str, comments: Iterable[str] = ()) -> str:
-    """The rule file, which is known to parse."""
-    if not rules.rules:
+def as_text(rules: RuleBase, source: str, comments: Iterable[str] = (), remarks: Sequence[Remark] = ()) -> str:
+    """The rule file, which is known to parse. `remarks` go with the first rules."""
+    if not (rules.rules or rules.values):
         raise InputError(f"{source} holds no condition, so there is no rule to import")
-    lines = [line.strip() for comment in (f"Imported from {source}.", *comments) for line in comment.splitlines()]
-    text = "".join(f"% {line}\n" for line in lines if line) + format_rules(rules)
-    return Document.parse(text, f"{source} as rules").text
+    text = _commented([f"Imported from {source}.", *comments]) + format_rules(rules)
+    found = [one for one in Document.parse(text, f"{source} as rules").statements if isinstance(one.meaning, Rule)]
+    pieces, done = [], 0
+    for statement, (above, beside) in zip(found, remarks, strict=False):
+        trailing = f"  % {words}" if (words := " ".join(" ".join(beside).split())) else ""
+        pieces += [text[done : statement.start], _commented(above), text[statement.start : statement.end], trailing]
+        done = statement.end
+    return "".join(pieces) + text[done:]
+
+
+def _commented(comments: Iterable[str]) -> str:
+    lines = [line.strip() for comment in comments for line in comment.splitlines()]
+    return "".join(f"% {line}\n" for line in lines if line)
 
 
 def _rules(head: str, conditions: Iterable[Condition]) -> list[Rule]:
@@ -110,4 +138,4 @@ def _concept(condition: Condition, concepts: set[str]) -> str | None:
 
 
 def _names(conditions: Iterable[Condition]) -> set[str]:
-    return {name for condition in conditions for atom in atoms(condition) for name in atom.columns}
+    return {name for condition in conditions for atom in atoms(condition) for name in atom.reads}

@@ -8,6 +8,7 @@ from pathlib import Path
 from kbref.data.source import InputFile, ReadOptions
 from kbref.errors import InputError, located
 from kbref.formats.shared.draft import Case, as_text, with_cases
+from kbref.formats.shared.purpose import Purpose
 from kbref.formats.table.cells import DITTO, SHEET_ERROR, ConditionReader, is_open, is_plain, parsed, unquoted
 from kbref.formats.table.grid import ALSO, ANSWER, ANYTHING, CONCEPT, LOCKED, SETTING
 from kbref.formats.table.layout import DecisionTable, SheetColumn
@@ -21,13 +22,18 @@ from kbref.logic.words import DATE, NUMBER, QUOTED
 _BOUND = re.compile(r"\b(min|max|minimum|maximum|from|to|lower|upper|low|high|over|under|above|below|least|most)\b")
 
 
-def read(path: Path, target: str | None, options: ReadOptions, conditions: Sequence[str] | None) -> str:
+def read(path: Path, purpose: Purpose, options: ReadOptions, conditions: Sequence[str] | None) -> str:
     """The text of a rule file. `conditions` names the columns that are tested, where the table leaves that open."""
     table = DecisionTable.read(InputFile.at(path, options))
     if table.is_exported and options.decimal == ",":
         raise InputError(f"{table.name} is an exported table, whose numbers have a decimal point; leave out --decimal")
-    answer = answer_column(table, target)
-    if answer and answer.header != ANSWER:
+    if purpose.estimate:
+        raise InputError("--estimate is only for SQL")
+    target = purpose.target
+    # A policy's table has no column for the outcome, which is the target.
+    is_outcome = purpose.actions and folded(target or "") not in (folded(unquoted(one.header)) for one in table.columns)
+    answer = answer_column(table, None if is_outcome else target)
+    if answer and answer.header != ANSWER and not purpose.actions:
         target = unquoted(answer.header)
     rules, directives, default = list[Rule](), list[Directive](), None
     cases: list[Case] = []
@@ -55,7 +61,7 @@ def read(path: Path, target: str | None, options: ReadOptions, conditions: Seque
             else:
                 cases.append((_constant(label, table), body))
     base = RuleBase(tuple(rules), tuple(line for line in directives if not (target and line.word == "target")))
-    return as_text(with_cases(base, cases, default, target), path.name)
+    return as_text(purpose.stated(with_cases(base, cases, default, target)), path.name)
 
 
 def _bodies(

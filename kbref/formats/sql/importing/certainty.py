@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from kbref.formats.shared.draft import all_of, either
-from kbref.logic.conditions import FALSE, TRUE, AtLeast, Compare, Condition, Missing, Not, negation
-from kbref.logic.expressions import Absolute, Arithmetic, Cell, Expression, Number, may_be_zero
+from kbref.logic.conditions import FALSE, TRUE, AtLeast, Compare, Condition, Lacking, Missing, Not, negation
+from kbref.logic.expressions import Absolute, Arithmetic, Cell, Expression, Named, Number, may_be_zero
 from kbref.logic.fold import fold
 from kbref.logic.gates import Gate, Literal, lower
 
@@ -40,11 +40,18 @@ def _decided(condition: Condition, side: bool) -> Condition:
 
 
 def defined(part: Expression) -> Iterator[Condition]:
-    """Together they hold where arithmetic has a value, and one fails elsewhere."""
+    """Together they hold where arithmetic has a value, and one fails elsewhere. Any `cases` has been given a name."""
     if isinstance(part, Cell):
         yield Not(Missing(part.column))
+    if isinstance(part, Named):
+        yield Not(Lacking(part))
+    if part.word == "coalesce":
+        yield either(all_of(defined(operand)) for operand in part.operands)
+        return
     divisors = [operand for sign, operand in part.rest if sign == "/"] if isinstance(part, Arithmetic) else []
     for operand in part.operands:
         yield from defined(operand)
         if operand in divisors and may_be_zero(operand):
             yield Compare(Absolute(operand), ">", Number(0.0))
+        if part.word == "log":
+            yield Compare(operand, ">", Number(0.0))

@@ -4,75 +4,78 @@ Each translation holds on exactly the rows where the SQL is TRUE (or, asked for 
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import prod
 from typing import final
 
 from sqlglot import exp
 
 from kbref.formats.shared.draft import all_of, either
-from kbref.formats.sql.importing.certainty import certain, defined, otherwise
-from kbref.formats.sql.importing.values import Untranslatable, column_name, constant, expression, may_be_coerced
+from kbref.formats.sql.importing.certainty import defined, otherwise
+from kbref.formats.sql.importing.dates import sunday_first
+from kbref.formats.sql.importing.numbers import Numbers, is_number
+from kbref.formats.sql.importing.patterns import pattern_test
+from kbref.formats.sql.importing.values import (
+    CHOICES,
+    Untranslatable,
+    branches,
+    column_name,
+    constant,
+    may_be_coerced,
+    results,
+    whole,
+)
 from kbref.logic.columns import ColumnType, Kind
 from kbref.logic.conditions import (
     COMPARISONS,
     FALSE,
     OPPOSITE,
     TRUE,
-    AtLeast,
+    Among,
     Compare,
     Condition,
     Missing,
     Name,
     OneOf,
     SameAs,
-    Term,
     signed,
     size,
 )
-from kbref.logic.expressions import Expression, Number
+from kbref.logic.expressions import Call, Expression, Number
 
-# Each COALESCE or CASE inside a comparison multiplies its alternatives.
+# Each COALESCE or CASE in a comparison of text or dates multiplies its alternatives.
 MOST_ALTERNATIVES = 256
 # Conditions that may be made, counted at every level of nesting: at least, and for each character of SQL.
 LEAST_BUDGET, BUDGET_PER_CHARACTER = 15_000, 10
 _ORDERS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 
-_CHOICES = (exp.Case, exp.If, exp.Coalesce)
 _LOGICAL = (exp.Predicate, exp.Connector, exp.Not)
-
-
-def branches(node: exp.Expr) -> list[tuple[exp.Expr | None, exp.Expr]]:
-    """The tests and results of a CASE, IF or COALESCE, in order. The last result needs no test."""
-    if isinstance(node, exp.Coalesce):
-        *firsts, last = node.this, *node.expressions
-        return [*((part.is_(exp.null()).not_(), part.unnest()) for part in firsts), (None, last.unnest())]
-    is_case = isinstance(node, exp.Case)
-    subject = node.this if is_case else None
-    found: list[tuple[exp.Expr | None, exp.Expr]] = [
-        (subject.eq(part.this) if subject else part.this, part.args["true"].unnest())
-        for part in (node.args["ifs"] if is_case else [node])
-    ]
-    return [*found, (None, (node.args.get("default" if is_case else "false") or exp.null()).unnest())]
 
 
 @final
 class Translator:
-    def __init__(self, dialect: str, characters: int) -> None:
+    def __init__(self, dialect: str, characters: int, taken: Iterable[str]) -> None:
+        """No named value gets one of the names in `taken`."""
         self._dialect = dialect
         self._budget = LEAST_BUDGET + BUDGET_PER_CHARACTER * characters
         self._kinds: dict[str, set[Kind]] = defaultdict(set)
+        self.numbers = Numbers(dialect, self.where, self._spend, taken)
+        self.caseless: dict[str, exp.Expr] = {}  # the columns whose case a test ignores, each with that test
 
     def types(self) -> dict[str, ColumnType]:
         """The columns that can only hold text, since they meet a constant such as 'a': their '1' is not 1.0."""
-        return {column: ColumnType("text") for column, kinds in self._kinds.items() if kinds == {"text"}}
+        texts = [column for column, kinds in self._kinds.items() if kinds == {"text"}]
+        return {column: ColumnType("text") for column in texts if column not in self.numbers.columns}
 
     def where(self, node: exp.Expr, side: bool = True) -> Condition:
         condition = self._where(node.unnest(), side)
-        self._budget -= 1 + size(condition)
+        self._spend(node, 1 + size(condition))
+        return condition
+
+    def _spend(self, node: exp.Expr, amount: int) -> None:
+        self._budget -= amount
         if self._budget < 0:
             raise Untranslatable(node, "spelling out its handling of NULL takes too many conditions")
-        return condition
 
     def _where(self, node: exp.Expr, side: bool) -> Condition:
         if isinstance(node, exp.And | exp.Or):
@@ -86,7 +89,7 @@ class Translator:
         if (name := column_name(node)) is not None:
             self._kinds[name].add("yes/no")
             return signed(Name(name), side)
-        if isinstance(node, _CHOICES):
+        if isinstance(node, CHOICES):
             return either(all_of([guard, self.where(result, side)]) for guard, result in self._guarded(node))
         if isinstance(node, exp.Is):
             return self._is(node, side != bool(node.args.get("negate")))
@@ -94,6 +97,12 @@ class Translator:
             both = all_of(self._null(part) for part in (node.this, node.expression))
             same = either([both, self.where(node.this.eq(node.expression))])
             return same if isinstance(node, exp.NullSafeEQ) == side else otherwise(same)
+        if found := pattern_test(node, self._dialect):
+            self._kinds[found.like.column].add("text")
+            self.caseless |= {found.like.column: node} if found.ignores_case else {}
+            return signed(found.like, found.positive == side)
+        if days := self._days(node, side):
+            return days
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
             return self.where(exp.and_(node.this >= node.args["low"], node.this <= node.args["high"]), side)
         if isinstance(node, exp.In) and node.expressions:
@@ -125,18 +134,34 @@ class Translator:
             return Missing(name)
         if isinstance(node, exp.Null) or constant(node):
             return TRUE if isinstance(node, exp.Null) else FALSE
-        if isinstance(node, _CHOICES):
+        if isinstance(node, CHOICES) and not (is_number(node) and node.find(exp.Case, exp.If)):
             return either(all_of([guard, self._null(result)]) for guard, result in self._guarded(node))
-        if isinstance(node, _LOGICAL) or node.find(*_CHOICES):
-            test = node if isinstance(node, _LOGICAL) else node > 0
-            return all_of(otherwise(self.where(test, side)) for side in (True, False))
-        return otherwise(all_of(defined(expression(node, self._dialect))))
+        if isinstance(node, _LOGICAL):
+            return all_of(otherwise(self.where(node, side)) for side in (True, False))
+        return otherwise(all_of(defined(self.numbers.measure(node))))
+
+    def _days(self, node: exp.Expr, side: bool) -> Condition | None:
+        """A test of a day of the week that counts from Sunday, as the days that pass it, which count from Monday."""
+        if type(node) not in (exp.In, exp.Between, exp.EQ, exp.NEQ, *_ORDERS):
+            return None
+        found = sunday_first(node.this.unnest(), self._dialect)
+        if not found or any(whole(part) is None for part in node.iter_expressions() if part is not node.this):
+            return None
+        (date, sunday), test, days = found, node.copy(), []
+        for day in range(1, 8):
+            test.set("this", exp.Literal.number(day % 7 + sunday))
+            days += [float(day)] if self.where(test, side) == TRUE else []
+        return Among(Call("weekday", (self.numbers.measure(date),)), tuple(days)) if days else FALSE
 
     def _in(self, node: exp.In, side: bool) -> Condition:
         tests = [self.where(node.this.eq(value)) for value in node.expressions]
         values = [test for test in tests if isinstance(test, OneOf)]
         if len(values) == len(tests) and len({test.column for test in values}) == 1:
             return signed(OneOf(values[0].column, tuple(dict.fromkeys(test.values[0] for test in values))), side)
+        numbers = [test for test in tests if isinstance(test, Among)]
+        if len(numbers) == len(tests) and len({test.measure for test in numbers}) == 1:
+            listed = dict.fromkeys(number for test in numbers for number in test.numbers)
+            return signed(Among(numbers[0].measure, tuple(listed)), side)
         return either(tests) if side else all_of(self.where(node.this.eq(value), False) for value in node.expressions)
 
     def _comparison(self, node: exp.Expr, side: bool) -> Condition:
@@ -146,12 +171,10 @@ class Translator:
                 return self.where(test, (isinstance(node, exp.EQ) == side) == truth.this)
         if isinstance(left, _LOGICAL) or isinstance(right, _LOGICAL):
             raise Untranslatable(node, "a condition is compared only with TRUE or FALSE")
-        if points := self._points(node, side):
-            return points
-        if node.find(*_CHOICES):
-            return self._split(node, side)
         if any(isinstance(part, exp.Null) for part in (left, right)):
             return FALSE
+        if any(isinstance(part, CHOICES) for part in (left, right)) and not _compares_numbers(node):
+            return self._split(node, side)
         if type(node) in _ORDERS:
             sign = _ORDERS[type(node)]
             return self._order(left, sign if side else OPPOSITE[sign], right)
@@ -170,67 +193,37 @@ class Translator:
             return signed(OneOf(name, (value.text,)), equal)
         if name is not None and (other_name := column_name(right)) is not None:
             return signed(SameAs(name, other_name), equal)
+        if value and value.kind == "number" and (measure := self.numbers.measure(left)).reads:
+            return signed(Among(measure, (float(value.text),)), equal)
         signs = (">=", "<=") if equal else ("<", ">")
         return (all_of if equal else either)([self._order(left, sign, right) for sign in signs])
 
     def _order(self, left: exp.Expr, sign: str, right: exp.Expr) -> Condition:
-        first, second = expression(left, self._dialect), expression(right, self._dialect)
+        first, second = self.numbers.measure(left), self.numbers.measure(right)
         if isinstance(first, Number) and isinstance(second, Number):
             return TRUE if COMPARISONS[sign](first.value, second.value) else FALSE
         # To SQL a date is its midnight, and to a rule its whole day. That differs on the date's later side.
         first, second = (_at_midnight(first), second) if sign in ("<", ">=") else (first, _at_midnight(second))
-        compared = Compare(first, sign, second)
-        for name in compared.columns:
-            self._kinds[name].add("number")
-        return compared
+        return Compare(first, sign, second)
 
     def _split(self, node: exp.Expr, side: bool) -> Condition:
-        """A comparison with a choice inside, as one comparison for each result."""
-        if _outcomes(node) > MOST_ALTERNATIVES:
+        """A comparison with a choice on one side, as one comparison for each result."""
+        if prod(len(list(results(part))) for part in (node.this, node.expression)) > MOST_ALTERNATIVES:
             raise Untranslatable(node, f"its CASEs and COALESCEs give more than {MOST_ALTERNATIVES} alternatives")
-        choice, found = node.find(*_CHOICES), []
-        assert choice is not None
-        for guard, result in self._guarded(choice):
-            if not isinstance(result, exp.Null):
-                chosen = node.copy()
-                place = chosen.find(*_CHOICES)
-                assert place is not None
-                place.replace(exp.paren(result))
-                found.append(all_of([guard, self.where(chosen, side)]))
+        key, found = "this" if isinstance(node.this.unnest(), CHOICES) else "expression", []
+        for guard, result in self._guarded(node.args[key].unnest()):
+            chosen = node.copy()
+            chosen.set(key, exp.paren(result))
+            found.append(all_of([guard, self.where(chosen, side)]))
         return either(found)
 
-    def _points(self, node: exp.Expr, side: bool) -> Condition | None:
-        """`CASE WHEN a THEN 2 ELSE 0 END + ... >= 3` as points, if the comparison is of that form."""
-        total, bar = node.this.unnest(), _whole(node.expression)
-        if type(node) not in _ORDERS or bar is None or not isinstance(total, exp.Add):
-            return None
-        sign = _ORDERS[type(node)] if side else OPPOSITE[_ORDERS[type(node)]]
-        way = 1 if sign[0] == ">" else -1
-        needed = way * bar + ("=" not in sign)
-        terms: list[Term] = []
-        for part in total.flatten():
-            found = branches(part) if isinstance(part, exp.Case | exp.If) else []
-            scores = [score for _, result in found if (score := _whole(result)) is not None]
-            if not len(found) == len(scores) == 2 or found[0][0] is None:
-                return None
-            needed -= way * scores[1]
-            points, holds = way * (scores[0] - scores[1]), self.where(found[0][0])
-            # A NULL scores nothing in SQL, where a rule would wait to learn if the points are lost.
-            terms.append((points, holds if points >= 0 else certain(holds)))
-        return AtLeast(needed, tuple(terms))
+
+def _compares_numbers(node: exp.Expr) -> bool:
+    sides = node.this, node.expression
+    kinds = {value.kind for side in sides for result in results(side) if (value := constant(result))}
+    return kinds <= {"number"} and (type(node) in _ORDERS or any(map(is_number, sides)))
 
 
 def _at_midnight(side: Expression) -> Expression:
     is_day = isinstance(side, Number) and side.label and ":" not in side.label
     return Number(side.value, f"{side.label} 00:00") if isinstance(side, Number) and is_day else side
-
-
-def _outcomes(node: exp.Expr) -> int:
-    if isinstance(node, _CHOICES):
-        return sum(_outcomes(result) for _, result in branches(node))
-    return prod(map(_outcomes, node.iter_expressions()))
-
-
-def _whole(node: exp.Expr) -> int | None:
-    value = constant(node)
-    return int(value.text) if value and value.kind == "number" and value.text.lstrip("-").isdigit() else None

@@ -1,27 +1,22 @@
-"""SQL's constants and arithmetic, as those of rules."""
+"""SQL's constants, columns and choices, and the error for what rules cannot say."""
 
 import math
 import re
-import warnings
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel
 
 from kbref.data.spellings import TRUTH
-from kbref.errors import InputWarning
-from kbref.logic.expressions import Absolute, Arithmetic, Cell, Expression, Number
 from kbref.logic.words import NUMBER
 from kbref.syntax.grammar import MOMENT
 
-_OPERATORS: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+CHOICES = (exp.Case, exp.If, exp.Coalesce)
 _NUMBER = re.compile(rf"[+-]?{NUMBER}")
 _OTHER_DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?[- ][a-z]{3}[- ]\d{4})([ t]\d.*)?|now|today|yesterday"
 )
-# The casts that keep every digit. DECIMAL has three places in DuckDB and none in Snowflake, and in SQLite it keeps a
-# whole number whole. PostgreSQL's REAL has four bytes, and is compared as eight.
-_REAL_TYPES = {"postgres": ("double", "decimal"), "bigquery": ("double", "float", "decimal")}
 
 
 class Untranslatable(Exception):
@@ -88,74 +83,29 @@ def column_name(node: exp.Expr) -> str | None:
     return node.name if isinstance(node, exp.Column) and not node.is_star else None
 
 
-def expression(node: exp.Expr, dialect: str) -> Expression:
-    node = node.unnest()
-    if (name := column_name(node)) is not None:
-        if MOMENT.fullmatch(name):
-            raise Untranslatable(node, "a rule would take this name for a date")
-        return Cell(name)
-    if value := constant(node):
-        return _number(value, node)
-    if _is_real_cast(node, dialect):
-        return expression(node.this, dialect)
-    if type(node) is exp.Cast and node.to.is_type("decimal", "float"):
-        raise Untranslatable(node, f"in {dialect} this CAST may round or stay whole; cast to DOUBLE PRECISION")
-    if isinstance(node, exp.Abs):
-        return Absolute(expression(node.this, dialect))
-    if isinstance(node, exp.Neg):
-        return Arithmetic(Number(-1.0), (("*", expression(node.this, dialect)),))
-    if isinstance(node, exp.SafeDivide):
-        return Arithmetic(expression(node.this, dialect), (("/", expression(node.expression, dialect)),))
-    if type(node) not in _OPERATORS:
-        raise Untranslatable(node)
-    # SQL nests a long sum to the left, too deeply for recursion.
-    steps = [node]
-    while type(inner := steps[-1].this.unnest()) in _OPERATORS:
-        steps.append(inner)
-    result = expression(inner, dialect)
-    for step in reversed(steps):
-        operator = _OPERATORS[type(step)]
-        last = operator, expression(_divisor(step, dialect) if operator == "/" else step.expression, dialect)
-        if isinstance(result, Arithmetic) and (result.rest[0][0] in "+-") == (operator in "+-"):
-            result = Arithmetic(result.first, (*result.rest, last))
-        else:
-            result = Arithmetic(result, (last,))
-    return result
+def whole(node: exp.Expr | None) -> int | None:
+    value = node and constant(node)
+    return int(value.text) if value and value.kind == "number" and value.text.lstrip("-").isdigit() else None
 
 
-def _number(value: Constant, node: exp.Expr) -> Number:
-    if value.kind == "number":
-        return Number(float(value.text))
-    if value.kind != "date":
-        raise Untranslatable(node, "only numbers and dates have an order and arithmetic")
-    try:
-        return Number.of_date(value.text)
-    except ValueError:
-        raise Untranslatable(node, "there is no such date") from None
+def branches(node: exp.Expr) -> list[tuple[exp.Expr | None, exp.Expr]]:
+    """The tests and results of a CASE, IF or COALESCE, in order. The last result needs no test."""
+    if isinstance(node, exp.Coalesce):
+        *firsts, last = node.this, *node.expressions
+        return [*((part.is_(exp.null()).not_(), part.unnest()) for part in firsts), (None, last.unnest())]
+    is_case = isinstance(node, exp.Case)
+    subject = node.this if is_case else None
+    found: list[tuple[exp.Expr | None, exp.Expr]] = [
+        (subject.eq(part.this) if subject else part.this, part.args["true"].unnest())
+        for part in (node.args["ifs"] if is_case else [node])
+    ]
+    return [*found, (None, (node.args.get("default" if is_case else "false") or exp.null()).unnest())]
 
 
-def _divisor(division: exp.Expr, dialect: str) -> exp.Expr:
-    if division.args.get("typed") and not _is_real(division, dialect):
-        raise Untranslatable(division, f"{dialect} rounds a division of whole numbers, and rules do not; add `* 1.0`")
-    divisor = division.expression.unnest()
-    if isinstance(divisor, exp.Nullif) and constant(divisor.expression) in (("number", "0"), ("number", "0.0")):
-        return divisor.this
-    value = constant(divisor)
-    if dialect == "duckdb" and not (value and value.kind == "number" and float(value.text)):
-        message = f"`{division.sql(dialect)}`: a division by zero is infinite in DuckDB, but unknown in a rule"
-        warnings.warn(message, InputWarning, stacklevel=2)
-    return divisor
-
-
-def _is_real_cast(node: exp.Expr, dialect: str) -> bool:
-    types = _REAL_TYPES.get(dialect, ("double", "float"))
-    return type(node) is exp.Cast and node.to.is_type(*types) and not node.to.expressions
-
-
-def _is_real(node: exp.Expr, dialect: str) -> bool:
-    node = node.unnest()
-    if type(node) in _OPERATORS:
-        return _is_real(node.this, dialect) or _is_real(node.expression, dialect)
-    if isinstance(node, exp.Abs | exp.Neg | exp.Nullif):
-        return _is_real(node.this, dialect)
-    return _is_real_cast(node, dialect) or (node.is_number and not node.is_int)
+def results(node: exp.Expr) -> Iterator[exp.Expr]:
+    """What it may come to, through any choices."""
+    if isinstance(node := node.unnest(), CHOICES):
+        for _, result in branches(node):
+            yield from results(result)
+    else:
+        yield node
