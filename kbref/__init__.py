@@ -7,6 +7,7 @@ from kbref.errors import InputError, InputWarning, LimitError
 
 if TYPE_CHECKING:
     from kbref.estimator import RuleRefiner as RuleRefiner
+    from kbref.estimator import RuleRegressor as RuleRegressor
     from kbref.examples import example_files as example_files
     from kbref.examples import example_names as example_names
     from kbref.extraction import extract as extract
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Theory": "kbref.theory",
     "RuleRefiner": "kbref.estimator",
+    "RuleRegressor": "kbref.estimator",
     "RuleNetwork": "kbref.rule_network",
     "example_files": "kbref.examples",
     "example_names": "kbref.examples",

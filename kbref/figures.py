@@ -1,12 +1,18 @@
 """How scores and limits are put into words."""
 
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 # Every metric is maximised, so a cost is negated. People are shown the cost itself.
 COST = "minus cost per row"
 LOG_LOSS = "minus log loss"
+RISK_METRICS = {"auc": "AUC", "average_precision": "average precision", "log_loss": LOG_LOSS}
+ESTIMATE_METRICS = {"rmse": "minus RMSE", "mae": "minus MAE", "poisson": "minus Poisson deviance"}
+NUMBER_METRICS = RISK_METRICS | ESTIMATE_METRICS
+# The headings of the figures for a risk or an estimate, in the order that they are shown.
+NUMBER_COLUMNS = {key: name.removeprefix("minus ") for key, name in NUMBER_METRICS.items()}
+NUMBER_COLUMNS |= {"brier": "Brier score", "bias": "mean error", "r2": "R²"}
 RATE_WORDS = {
     "min_recall": "recall of at least",
     "min_precision": "precision of at least",
@@ -19,6 +25,9 @@ METRIC_WORDS = {
     "AUC": "is the chance that a case is ranked above another row, where 50% is guessing",
     "average precision": "is the share of cases among the rows ranked as high as a typical case",
     LOG_LOSS: "measures how surprising the outcomes are under the stated risks, and lower is better",
+    "minus RMSE": "is the typical error, in the target's own units, with large errors counting more",
+    "minus MAE": "is the average error, in the target's own units",
+    "minus Poisson deviance": "is the error of an estimated count, and lower is better",
     COST: "prices each answer as you asked, and lower is better",
 }
 
@@ -30,7 +39,7 @@ class Shown(NamedTuple):
 
     @property
     def is_cost(self) -> bool:
-        return self.metric in (COST, LOG_LOSS)
+        return self.metric in (COST, LOG_LOSS, *ESTIMATE_METRICS.values())
 
     @property
     def name(self) -> str:
@@ -39,7 +48,7 @@ class Shown(NamedTuple):
     def __call__(self, value: float, sign: str = "") -> str:
         # A verdict goes by the sign of a change, so a small one must not read as 0. Below 1e-9 it is rounding error.
         digits = -math.floor(math.log10(100 * abs(value))) if sign and 1e-9 < abs(value) < 0.0005 else 1
-        return f"{-value:{sign}z.4g}" if self.is_cost else f"{value:{sign}z.{digits}%}"
+        return amount(-value, sign) if self.is_cost else f"{value:{sign}z.{digits}%}"
 
     def span(self, ends: Sequence[float], sign: str = "", joint: str = "to") -> str:
         return f" {joint} ".join(self(end, sign) for end in sorted(ends, reverse=self.is_cost))
@@ -47,6 +56,34 @@ class Shown(NamedTuple):
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{fraction:.1%}"
+
+
+def amount(value: float, sign: str = "") -> str:
+    """To four digits, but a large one whole."""
+    return f"{value:{sign},.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:{sign}z.4g}"
+
+
+def number_columns(versions: Collection[Mapping[str, Any]], metric: str | None) -> list[str]:
+    """The keys of the figures that all these versions have. The Poisson deviance only suits those who ask for it."""
+    keys = [key for key in NUMBER_COLUMNS if all(own.get(key) is not None for own in versions)]
+    return [key for key in keys if key != "poisson" or metric == ESTIMATE_METRICS[key]]
+
+
+def figure(key: str, value: float) -> str:
+    """One of `NUMBER_COLUMNS`."""
+    return percent(value) if key in ("auc", "average_precision", "r2") else amount(value)
+
+
+def stretch(line: Mapping[str, float]) -> str:
+    """The totals that a line of a risk table stands for."""
+    return " to ".join(dict.fromkeys(amount(line[end]) for end in ("from", "to")))
+
+
+def number_effect(moved: int, metric: str | None, gain: float | None) -> str:
+    """What an edit does to a score or an estimate."""
+    what = "estimate" if metric in ESTIMATE_METRICS.values() else "number" if metric is None else "risk"
+    words = f"changes the {what} on {moved:,} row{'s' * (moved != 1)}"
+    return words if metric is None or gain is None else f"{words}: {Shown(metric).name} {Shown(metric)(gain, '+')}"
 
 
 def saving(amount: float) -> str:

@@ -2,20 +2,22 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from kbref import formats
+from kbref.analysis.number_scores import NumberScores
 from kbref.data.frames import table_from_frame
 from kbref.data.source import ReadOptions
 from kbref.diff import diff
 from kbref.errors import InputError
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
-from kbref.evaluate.labels import typed_labels
+from kbref.evaluate.forecasts import Errors
+from kbref.evaluate.labels import observed, typed_labels
 from kbref.evaluate.scores import Scores
 from kbref.evaluate.target import Target, for_predicting, labelled
 from kbref.evaluate.weights import row_weights
@@ -23,6 +25,7 @@ from kbref.files import write_text, write_together
 from kbref.formats.shared.purpose import Purpose
 from kbref.logic.edits import Edit
 from kbref.logic.naming import listed
+from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 
@@ -130,28 +133,51 @@ class Theory:
         return draw.svg(self.rules, against.rules if against else None)
 
     def predict(self, frame: Any, target: str | None = None, positive: str | None = None) -> np.ndarray:
-        """Each row's answer. Labels that are all whole numbers, or true and false, come back as such."""
+        """Each row's answer. Labels that are all whole numbers, or true and false, come back as such.
+
+        An estimate comes back as numbers, with NaN where it is unknown.
+        """
         evaluation = self._evaluate(frame, Target(target, positive))
+        if self.rules.estimate:
+            return evaluation.value(self.rules.estimate)
+        if self.rules.answers_by_risk and len(curves(self.rules)) < len(self.rules.scores):
+            raise InputError(
+                f"{self.document.file}: a score with neither bands nor a curve gives no answer; see values()"
+            )
         return typed_labels(evaluation.rules.labels)[evaluation.answers.labels]
 
     def predict_proba(
         self, frame: Any, target: str | None = None, positive: str | None = None
     ) -> dict[Any, np.ndarray]:
-        """By label, each row's probability. Only rules with strengths give one."""
-        evaluation = self._evaluate(frame, Target(target, positive))
-        if evaluation.probabilities is None:
-            raise InputError(f"{self.document.file}: probabilities need rules with strengths (:- combine(noisy_or).)")
-        return dict(zip(typed_labels(evaluation.rules.labels).tolist(), evaluation.probabilities.T, strict=True))
+        """By label, each row's probability. Only rules with strengths, and scores that have a curve, give one."""
+        if not (chances := self._evaluate(frame, Target(target, positive)).chances):
+            raise InputError(
+                f"{self.document.file}: probabilities need rules with strengths (:- combine(noisy_or).), "
+                "or a score with its curve, which refine writes"
+            )
+        return dict(zip(typed_labels(list(chances)).tolist(), chances.values(), strict=True))
+
+    def values(self, frame: Any) -> dict[str, np.ndarray]:
+        """Each named value on each row, with NaN where it is unknown."""
+        rules = self.rules.only(self.rules.definitions)
+        evaluation = Evaluation.of(rules, bind(self.document, table_from_frame(frame), rules=rules))
+        return {name: evaluation.value(name) for name in rules.definitions}
 
     def undecided(self, frame: Any, target: str | None = None, positive: str | None = None) -> np.ndarray:
         """For each row, whether missing values left its answer in doubt."""
-        return self._evaluate(frame, Target(target, positive)).answers.in_doubt
+        return self._evaluate(frame, Target(target, positive)).undecided
 
-    def score(self, frame: Any, target: str | None = None, positive: str | None = None) -> Scores:
+    def score(self, frame: Any, target: str | None = None, positive: str | None = None) -> Scores | Errors:
+        """The scores of the answers, with those of any `risks`; or the errors of an estimate."""
         rules, dataset = labelled(self.document, table_from_frame(frame), Target(target, positive))
         dataset = dataset.weighted(row_weights(dataset.table, rules.setting("weight")))
         evaluation = Evaluation.of(rules.live, dataset.table)
-        return Scores.of(dataset, evaluation.answers.labels, evaluation.answers.in_doubt, evaluation.probabilities)
+        if rules.estimate:
+            actual, stated = observed(dataset, None), evaluation.value(rules.estimate)
+            known = ~np.isnan(actual + stated)
+            return Errors.of(actual[known], stated[known], dataset.row_weights[known])
+        scores = Scores.of(dataset, evaluation.answers.labels, evaluation.answers.in_doubt, evaluation.probabilities)
+        return replace(scores, risks=NumberScores.of(evaluation, dataset).as_json().get("risks", {}))
 
     def diff(self, new: "Theory") -> list[Edit]:
         return diff(self.rules, new.rules)

@@ -148,7 +148,7 @@ def test_the_same_seed_gives_the_same_result_in_other_processes_and_on_a_cluster
         ("a :- x > 1.", "x,y\n1,1\n2,1\n", (), "one class only"),
         (" \n", "x,y\n1,1\n2,0\n", (), "r.kb:1:1: the file is empty"),
         ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--forbid", "xx"), "no column 'xx'; did you mean 'x'?"),
-        ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--metric", "auc"), "unknown metric 'auc'"),
+        ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--metric", "lift"), "unknown metric 'lift'"),
         ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--device", "tpu9"), "device 'tpu9' cannot be used"),
         ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--min-recall", "80"), "min_recall must lie between 0 and 1"),
         ("a :- x > 1.", "x,y\n1,1\n2,0\n", ("--method", "kbann", "--max-edits", "2"), "cannot honour max_edits"),

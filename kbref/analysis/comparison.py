@@ -42,6 +42,8 @@ class Comparison:
 
 
 def compare_versions(old: Document, new: Document, edits: Sequence[Edit], table: Table, target: Target) -> Comparison:
+    if bool(old.rules.estimate) != bool(new.rules.estimate):
+        raise InputError("one file answers with a number and the other does not, so they cannot be scored side by side")
     find = Target.require if target.column else Target.find
     target = replace(target, column=target.name(old) or target.name(new))
     labels = find(target, new, table)
@@ -55,8 +57,8 @@ def compare_versions(old: Document, new: Document, edits: Sequence[Edit], table:
     facts = Facts(table, after.with_directives(before.directives))
     evaluations = Evaluation(before, facts), Evaluation(after, facts)
     whole = [_with_all_classes(edit, before, after) for edit in edits]
-    effects = edit_effects(before, whole, facts, dataset, limits.cost)
-    return Comparison(*evaluations, dataset, effect(*evaluations, dataset, limits.cost), effects)
+    effects = edit_effects(before, whole, facts, dataset, limits)
+    return Comparison(*evaluations, dataset, effect(*evaluations, dataset, limits), effects)
 
 
 def answering(old: Document, new: Document, labels: Column | None, target: Target) -> tuple[RuleBase, RuleBase]:
@@ -67,7 +69,7 @@ def answering(old: Document, new: Document, labels: Column | None, target: Targe
 def _answering(document: Document, other: Document, labels: Column | None, target: Target) -> RuleBase:
     """A version without class lines borrows the other's, where those only spell out what it implies."""
     rules = document.rules
-    if other.rules.classes and not rules.classes and same_classes(rules, other.rules):
+    if other.rules.classes and not (rules.classes or rules.answers_by_risk) and same_classes(rules, other.rules):
         stated = _class_lines(with_classes(other, labels, target.positive))
         unruled = {head: () for head in other.rules.answer_heads if head not in rules.concepts}
         return rules.with_concepts(unruled).with_directives(line for line in stated if line not in rules.directives)

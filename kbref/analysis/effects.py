@@ -5,13 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbref.analysis.forecasting import Forecaster, gauges
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.data.table import Table
 from kbref.evaluate.actions import moves
 from kbref.evaluate.evaluation import Answers, Evaluation
 from kbref.evaluate.facts import Facts
+from kbref.evaluate.forecasts import Gauge
 from kbref.evaluate.scores import Costs, cost_matrix
-from kbref.logic.edits import Edit, apply_edits, by_head, edited_concept
+from kbref.logic.edits import Edit, apply_edits, by_head, edited_concept, prerequisites
+from kbref.logic.limits import Limits
+from kbref.logic.risks import curves
 from kbref.logic.rules import NEVER, Rule, RuleBase
 
 
@@ -19,6 +23,8 @@ class Effect(NamedTuple):
     """Rows whose answer changes; with labels, those that become right or wrong; with costs, the total cost saved.
 
     An action is neither right nor wrong, so a policy has its `moves` from one action to another instead.
+    `moved` counts the rows whose risk or estimate changes, and `gain` is what that adds by the `metric`. A file that
+    gives no answer but a number has those rows as `flipped` too.
     """
 
     flipped: int
@@ -26,6 +32,9 @@ class Effect(NamedTuple):
     broken: int | None = None
     saved: float | None = None
     moves: list[dict[str, Any]] | None = None
+    moved: int | None = None
+    metric: str | None = None
+    gain: float | None = None
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -40,27 +49,69 @@ class Catch(NamedTuple):
     gained: int
 
 
-def effect(before: Evaluation, after: Evaluation, dataset: Dataset | None, costs: Costs = ()) -> Effect:
-    return _effect((before.answers, before.rules), (after.answers, after.rules), dataset, costs)
+def effect(before: Evaluation, after: Evaluation, dataset: Dataset | None, limits: Limits) -> Effect:
+    numbers = _Numbers(before.rules, after, dataset, limits).effect(before.rules)
+    if not (before.rules.answer_heads and after.rules.answer_heads):
+        return Effect(numbers.get("moved", 0), **numbers)
+    return _effect((before.answers, before.rules), (after.answers, after.rules), dataset, limits.cost)._replace(
+        **numbers
+    )
 
 
 def edit_effects(
-    old: RuleBase, edits: Sequence[Edit], facts: Facts, dataset: Dataset | None, costs: Costs = ()
+    old: RuleBase, edits: Sequence[Edit], facts: Facts, dataset: Dataset | None, limits: Limits
 ) -> list[Effect]:
     """Each edit's effect with all the others in place: the revised rules against them without it."""
     after, grouped = Evaluation(apply_edits(old, edits), facts), by_head(edits)
-    effects = []
-    for edit in edits:
-        if old.extensions or not (edit.before or edit.after):
-            rules = apply_edits(old, [other for other in edits if other is not edit])
-            rules = rules.with_concepts({head: () for _, head in rules.classes if head not in rules.concepts})
-            effects.append(effect(Evaluation(rules, facts), after, dataset, costs))
+    numbers, needs, effects = _Numbers(old, after, dataset, limits), prerequisites(old, edits), []
+    for at, edit in enumerate(edits):
+        if old.extensions or after.rules.values or not (edit.before or edit.after):
+            # Whatever names a new value cannot do without it.
+            gone = {at, *(other for other, own in enumerate(needs) if at in own and edit.kind == "add_value")}
+            rules = apply_edits(old, [other for index, other in enumerate(edits) if index not in gone])
+            lacking = {*(head for _, head in rules.classes), *after.rules.concepts} - rules.concepts.keys()
+            rules = rules.with_concepts(dict.fromkeys(sorted(lacking), ()))
+            moved = numbers.effect(rules) if after.rules.values else {}
+            if not (old.answer_heads and after.rules.answer_heads):
+                effects.append(Effect(moved.get("moved", 0), **moved))
+                continue
+            without = Evaluation(rules, facts).answers
         else:
             others = [other for other in grouped[edit.head] if other is not edit]
             own = edited_concept(old.concepts.get(edit.head, ()), others) or [Rule(edit.head, NEVER)]
-            without = after.answers_with({edit.head: own})
-            effects.append(_effect((without, after.rules), (after.answers, after.rules), dataset, costs))
+            rules, without, moved = after.rules, after.answers_with({edit.head: own}), {}
+        effects.append(_effect((without, rules), (after.answers, after.rules), dataset, limits.cost)._replace(**moved))
     return effects
+
+
+class _Numbers:
+    """Compares the first risk or estimate that differs between some version and the revised one."""
+
+    def __init__(self, old: RuleBase, after: Evaluation, dataset: Dataset | None, limits: Limits) -> None:
+        self._after, self._gauges = after, gauges(after.rules, limits) if after.rules.values else []
+        self._forecaster = None if dataset is None else Forecaster(old, dataset)
+
+    def effect(self, rules: RuleBase) -> dict[str, Any]:
+        after, forecaster = self._after, self._forecaster
+        for gauge in self._gauges:
+            old, new = (self._value(side, gauge) for side in (Evaluation(rules, after.facts), after))
+            moved = int(np.count_nonzero(~np.isclose(old, new, 1e-12, 0, equal_nan=True)))
+            if not moved and curves(rules).get(gauge.label or "", ()) not in (
+                (),
+                curves(after.rules).get(gauge.label or ""),
+            ):
+                moved, gauge = int(np.count_nonzero(~np.isnan(new))), gauge._replace(metric="log_loss")
+            if moved and forecaster and bool(rules.estimate) == bool(after.rules.estimate):
+                gain = forecaster.score(after.rules, gauge) - forecaster.score(rules, gauge)
+                return {"moved": moved, "metric": gauge.name, "gain": gain if np.isfinite(gain) else None}
+            if moved:
+                return {"moved": moved}
+        return {}
+
+    @staticmethod
+    def _value(version: Evaluation, gauge: Gauge) -> np.ndarray:
+        name = version.rules.estimate if gauge.label is None else version.rules.scores.get(gauge.label)
+        return version.value(name) if name else np.full(version.facts.rows, np.nan)
 
 
 def catches(rules: RuleBase, dataset: Dataset, before: np.ndarray, after: np.ndarray) -> list[Catch]:

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kbref.analysis.forecasting import Forecaster
 from kbref.data.dataset import Dataset
 from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.forecasts import Gauge
 from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, apply_edits, prerequisites
 from kbref.logic.rules import RuleBase
 
 MOST_STEPS = 20
 MOST_RANKED = 60
+# The score of the given rules with some edits made.
+Worth = Callable[[Sequence[Edit]], float]
 
 
 class PathStep(NamedTuple):
@@ -29,14 +33,22 @@ def tally_with(given: Evaluation, edits: Sequence[Edit], dataset: Dataset) -> np
     return tally_of(dataset, Evaluation(apply_edits(given.rules, edits), given.facts, given).answers.labels)
 
 
-def ranked_steps(
-    rules: RuleBase, edits: Sequence[Edit], dataset: Dataset, score: Callable[[np.ndarray], float]
-) -> list[list[Edit]]:
+def worth_of(
+    given: Evaluation, dataset: Dataset, score: Callable[[np.ndarray], float], lead: Gauge | None = None
+) -> Worth:
+    """By the `lead` gauge of a risk or an estimate; without one, by `score`, which takes a tally."""
+    if lead is None:
+        return lambda edits: score(tally_with(given, edits, dataset))
+    forecaster = Forecaster(given.rules, dataset)
+    return lambda edits: forecaster.score(apply_edits(given.rules, edits), lead)
+
+
+def ranked_steps(rules: RuleBase, edits: Sequence[Edit], worth: Worth) -> list[list[Edit]]:
     """Growing sets of edits, from none to all. Each adds the one that helps most, with those that it needs.
 
-    `score` takes a tally. Past the most useful edits, and for a wholesale rewrite, the rest come in one step.
+    Past the most useful edits, and for a wholesale rewrite, the rest come in one step.
     """
-    given, needs = Evaluation.of(rules, dataset.table), prerequisites(rules, edits)
+    needs = prerequisites(rules, edits)
     # A new concept comes with the first edit that uses it, and never alone.
     only_serves = {other for index, own in enumerate(needs) for other in own if index not in needs[other]}
     steps: list[list[int]] = [[]]
@@ -45,20 +57,18 @@ def ranked_steps(
         options = [sorted({*steps[-1], index, *needs[index]}) for index in sorted(left)]
         if len(options) < 2:
             break
-        steps.append(max(options, key=lambda chosen: score(tally_with(given, [edits[at] for at in chosen], dataset))))
+        steps.append(max(options, key=lambda chosen: worth([edits[at] for at in chosen])))
     return [[edits[index] for index in step] for step in steps] + [list(edits)] * (len(steps[-1]) < len(edits))
 
 
-def score_path(
-    given: Evaluation, edits: Sequence[Edit], dataset: Dataset, score: Callable[[np.ndarray], float]
-) -> list[PathStep]:
+def score_path(rules: RuleBase, edits: Sequence[Edit], worth: Worth) -> list[PathStep]:
     numbers = {id(edit): number for number, edit in enumerate(edits, 1)}
     return [
         PathStep(
             len(step),
             sum(edit.conditions for edit in step),
             [numbers[id(edit)] for edit in step],
-            score(tally_with(given, step, dataset)),
+            worth(step),
         )
-        for step in ranked_steps(given.rules, edits, dataset, score)
+        for step in ranked_steps(rules, edits, worth)
     ]

@@ -88,7 +88,7 @@ def _scores(saved: "SavedRevision", scores: dict[str, Any] | None, data: Path | 
             yield heading(f"On the {rows} that chose the edits: not held out, so these scores flatter the edits")
         else:
             yield heading(f"On the {rows} of {data}: held out only if none of them was in {record.data_file}")
-        others = ["accuracy"] * (scores["metric"] != "accuracy" and "actions" not in scores)
+        others = ["accuracy"] * (scores["metric"] != "accuracy" and "accuracy" in scores["given"])
         cells = [
             [words, show(scores[side]["score"]), *(percent(scores[side][key]) for key in others)]
             for side, words in VERSIONS.items()

@@ -6,9 +6,11 @@ import click
 
 from kbref.cli import options
 from kbref.cli.actions import policy_in_words
+from kbref.cli.numbers import card_in_words, metrics_table, unknown_in_words
 from kbref.cli.output import calibration_in_words, say_result, table
 from kbref.errors import LimitError
 from kbref.figures import Shown, percent
+from kbref.syntax.wording import counted
 
 
 @options.command("eval")
@@ -19,7 +21,7 @@ from kbref.figures import Shown, percent
     multiple=True,
     metavar="[SCORE=]RATE",
     help="Exit with 1 if the file's own limits are not met, or a score is lower: "
-    "macro_f1 (the default), accuracy, balanced_accuracy, auc, "
+    "macro_f1 (the default), accuracy, balanced_accuracy, auc, average_precision, r2, "
     "or recall:LABEL, precision:LABEL, f1:LABEL.",
 )
 @options.as_json
@@ -39,12 +41,23 @@ def command(rules: Path, data: Path, fail_under: tuple[str, ...], as_json: bool,
 
 
 def _in_words(scores: dict[str, Any]) -> Iterator[str]:
+    yield from _of_answers(scores) if "undecided" in scores else [counted(scores["rows"], "labelled row")]
+    if "rmse" in scores:
+        yield metrics_table({"estimate": scores}, metric=scores["metric"])
+        yield from unknown_in_words(scores)
+    for label, found in scores.get("risks", {}).items():
+        yield "\n" + metrics_table({f"risk of {label}": found})
+        yield from unknown_in_words(found)
+        yield from card_in_words(label, found["card"], "on these rows") if "card" in found else ()
+    for words in scores["unmet_limits"]:
+        yield f"Not met: {words}"
+
+
+def _of_answers(scores: dict[str, Any]) -> Iterator[str]:
     yield f"{scores['rows']:,} labelled rows, {scores['undecided']:,} of them undecided because of missing values"
     yield from policy_in_words(scores) if "actions" in scores else _by_class(scores)
     if (show := Shown(scores["metric"])).name not in ("accuracy", "macro-F1", "balanced accuracy"):
         yield f"\nBy the file's own metric: {show.name} {show(scores['score'])}"
-    for words in scores["unmet_limits"]:
-        yield f"Not met: {words}"
     if "calibration" in scores:
         yield calibration_in_words(scores["calibration"])
 

@@ -52,7 +52,8 @@ REPEATED = {
 SINGLE = {
     "metric": (
         "NAME",
-        "macro_f1 (the default), accuracy, balanced_accuracy, auc, average_precision, log_loss, or f2, f0.5.",
+        "macro_f1 (the default), accuracy, balanced_accuracy, f2, f0.5; for risks auc, average_precision, log_loss; "
+        "for an estimate rmse (the default), mae, poisson.",
     ),
     "max_edits": ("N", "Make at most N edits."),
     "max_conditions": ("N", "Touch at most N conditions."),

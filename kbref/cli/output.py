@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbref import progress
-from kbref.figures import RATE_WORDS, percent, saving
+from kbref.figures import RATE_WORDS, number_effect, percent, saving
 from kbref.files import encoded, write_together
 
 if TYPE_CHECKING:
@@ -66,6 +66,15 @@ def calibration_in_words(found: dict[str, Any]) -> str:
 
 
 def effect_in_words(effect: "Effect") -> str:
+    if effect.moved is None:
+        return _effect_on_answers(effect)
+    has_flips = effect.flipped and (effect.moves or effect.mended is not None or effect.flipped != effect.moved)
+    return number_effect(effect.moved, effect.metric, effect.gain) + (
+        f"; {_effect_on_answers(effect)}" if has_flips else ""
+    )
+
+
+def _effect_on_answers(effect: "Effect") -> str:
     from kbref.syntax.wording import counted
 
     flips = f"flips {counted(effect.flipped, 'row')}"

@@ -13,7 +13,7 @@ from kbref.cli.output import say
 @options.target
 @options.reading
 def command(rules: Path, data: Path, output: Path, keep: tuple[str, ...], reading: options.DataOptions) -> None:
-    """Write each row's answer and the rule that gave it; for rules with strengths, also its probabilities."""
+    """Write each row's answer and the rule that gave it; also any scores and probabilities."""
     from kbref.evaluate.streaming import predict_file
     from kbref.syntax.wording import counted
 

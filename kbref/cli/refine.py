@@ -18,6 +18,7 @@ from kbref.progress import progress
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The revised rule file to write.")
 @options.target
 @click.option("--method", type=click.Choice(list(METHODS)), help=f"How to refine.  [default: {DEFAULT_METHOD}]")
+@click.option("--risk", metavar="LABEL", help="Add a points score for this outcome, and leave the rules as they are.")
 @click.option("--extract", "extractor", type=click.Choice(EXTRACTORS), help="How to read rules from a network.")
 @click.option("--network", type=options.INPUT, help="Go on training this saved network; new rules are advice.")
 @click.option("--save-network", type=options.OUTPUT, metavar="FILE", help="Save the trained network.")

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from kbref.cli.actions import changes_in_words, subgroups_in_words
+from kbref.cli.numbers import SIDES as NUMBER_SIDES
+from kbref.cli.numbers import card_in_words, held_out_in_words, metrics_table
 from kbref.cli.output import calibration_in_words, effect_in_words, heading, rate_asked, review, table
 from kbref.figures import Shown, percent
 from kbref.refine.result import Result, as_json
@@ -30,7 +32,16 @@ def summary(result: Result) -> Iterator[str]:
         unused = f", but {'it did not become' if grown == 1 else 'none of them became'} a rule" * is_unused
         yield f"The network grew {counted(grown, 'unit') if grown else plain}{unused}.\n"
     strays = 0 if result.edits else sum(bool(trial.edits) for trial in result.validation.held_out.trials)
-    yield from _scores(figures["held_out"], strays)
+    held = figures["held_out"]
+    if "label" not in held or ("answers" in held and not result.job.new_score):
+        yield from _scores(held.get("answers", held), strays)
+        yield from [""] * ("risks" in held)
+    for found in result.validation.held_out.numbers:
+        yield from held_out_in_words(found.as_json(), held["from"])
+    if strays and "label" in held:
+        yield f"Any change comes from edits made on {counted(strays, 'fold')}; the written file scores as given."
+    for label, card in figures["cards"].items():
+        yield from card_in_words(label, card, "on the rows that it was fitted on")
     for rate in figures["rates"]:
         fitted, held_out = percent(rate["fitted"]), percent(rate["held_out"])
         yield f"{rate_asked(rate)} Reached: {fitted} on these rows, {held_out} held out."
@@ -73,6 +84,12 @@ def _details(result: dict[str, Any], first_label: str) -> Iterator[str]:
         yield table(["limit", "with it", "without it"], rows)
     for column, groups in result["subgroups"].items():
         yield "\n" + heading(f"By {column}, held out (as given -> revised)")
+        if "label" in result["held_out"]:
+            named = {
+                f"{value}, {words}": own[side] for value, own in groups.items() for side, words in NUMBER_SIDES.items()
+            }
+            yield metrics_table(named, column, result["held_out"]["metric"])
+            continue
         yield subgroups_in_words(column, groups) if "actions" in result else _subgroups(column, groups, first_label)
     if result["pareto"]:
         yield "\n" + heading("Other trade-offs, held out; write one with --pick N")
@@ -132,7 +149,7 @@ def _scores(held: dict[str, Any], strays: int) -> Iterator[str]:
         yield f"Fidelity: the revised rules answer as the network does on {percent(held['fidelity'])} of these rows."
     if undecided := held["revised"]["undecided"]:
         yield f"Missing values leave {counted(undecided, 'row')} undecided."
-    if "calibration" in held["revised"]:
+    if "calibration" in held["revised"] and "risks" not in held:
         yield calibration_in_words(held["revised"]["calibration"])
 
 

@@ -8,6 +8,7 @@ from functools import cached_property, partial, reduce
 import numpy as np
 
 from kbref.data.table import Table
+from kbref.errors import InputError
 from kbref.evaluate.bits import Bits, at_least, pack, unpack
 from kbref.evaluate.facts import Facts, Truth
 from kbref.evaluate.fixed_point import least_fixed_point
@@ -88,6 +89,8 @@ class Evaluation:
     @cached_property
     def answers(self) -> Answers:
         """The rules must have class lines, with a default."""
+        if self.rules.estimate:
+            raise InputError(f"this needs rules that answer with a class, but these estimate {self.rules.estimate!r}")
         if self.rules.answers_by_risk:
             return Evaluation(with_bands(self.rules), self.facts).answers
         if self.grades is None:
@@ -114,6 +117,20 @@ class Evaluation:
         """By label, the probabilities from each score that has a curve."""
         scores = self.rules.scores
         return {label: probabilities(curve, self.value(scores[label])) for label, curve in curves(self.rules).items()}
+
+    @property
+    def undecided(self) -> np.ndarray:
+        """Whether each row's answer is in doubt; where the answer is a number, whether that is unknown."""
+        if self.rules.answer_heads:
+            return self.answers.in_doubt
+        names = filter(None, [self.rules.estimate, *self.rules.scores.values()])
+        return reduce(np.logical_or, (np.isnan(self.value(name)) for name in names))
+
+    @property
+    def chances(self) -> dict[str, np.ndarray]:
+        """By label, every probability that the file gives: by strengths, or by a score."""
+        graded = {} if self.probabilities is None else dict(zip(self.rules.labels, self.probabilities.T, strict=True))
+        return graded | self.risks
 
     def bits(self, node: Node) -> Bits:
         """The rows where a gate or a literal holds."""

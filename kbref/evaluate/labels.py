@@ -16,7 +16,9 @@ from kbref.logic.directives import Directive
 from kbref.logic.rules import NO_YES_PAIRS, RuleBase
 
 MOST_CLASSES = 1_000
+LARGEST_AMOUNT = 1e100
 NO_CLASS = "none"
+ACTIONS_HINT = "; if the answers are actions, say so with :- actions(LOWEST_RISK, ...). and :- risk(OUTCOME)."
 
 
 def label_values(column: Column) -> list[str]:
@@ -60,6 +62,8 @@ def implied_classes(rules: RuleBase, column: Column | None = None, positive: str
     left = [label for label in left if folded(label) not in taken]
     # The answer for unknown rows is the default too only where no other label is left.
     left = [label for label in left if label != rules.setting("unknown")] or left
+    if len(left) > 1 and by_risk:
+        left = [NO_CLASS]
     if len(left) > 1:
         raise InputError(
             f"{_listed(left)} in {where} have no rules, and only one label can be the default; "
@@ -74,6 +78,8 @@ def read_labels(rules: RuleBase, table: Table, column: Column, is_sequel: bool =
 
     If `is_sequel`, earlier rows have matched the rules' labels, so one that is absent here is no sign of a misspelling.
     """
+    if rules.estimate:
+        return _with_amounts(table, column)
     values = label_values(column)
     codes, levels = column.categories()
     empty = without_labels(rules, table)
@@ -93,24 +99,49 @@ def read_labels(rules: RuleBase, table: Table, column: Column, is_sequel: bool =
         if not is_sequel and 0 not in indexes:
             _report_absent_risk(classes[0], f"column {column.name!r} of {table.source}", values)
     elif strangers and unseen and (len(strangers) == len(values) or (len(classes) == 2 and not is_sequel)):
+        hint = suggestion(unseen[0], strangers) or ACTIONS_HINT * (len(strangers) == len(values))
         raise InputError(
             f"the rules answer {_listed(unseen)}, but column {column.name!r} of {table.source} "
-            f"holds {_listed(values)}{suggestion(unseen[0], strangers)}"
+            f"holds {_listed(values)}{hint}"
         )
-    elif strangers:
+    elif strangers and not rules.answers_by_risk:
         message = f"no class line answers {_listed(strangers)}, so every row with such a label counts as an error"
         warnings.warn(message, InputWarning, stacklevel=2)
     loose |= {folded(label): len(classes) + index for index, label in enumerate(strangers)}
     lookup = [loose[folded(level)] if index is None else index for level, index in zip(levels, indexes, strict=True)]
     labels = np.array([*(len(actions) + index for index in lookup), UNLABELLED], np.int16)[codes]
-    return replace(empty, labels=labels, classes=(*empty.classes, *strangers))
+    dataset = replace(empty, labels=labels, classes=(*empty.classes, *strangers))
+    for label in () if is_sequel or actions else rules.scores:
+        if (at := label_index(label, dataset.classes)) is None or not dataset.class_sizes[at]:
+            _report_absent_risk(label, f"column {column.name!r} of {table.source}", values)
+    return dataset
+
+
+def observed(dataset: Dataset, label: str | None) -> np.ndarray:
+    """1 on the rows that have this label and 0 on the others; without one, the target's amounts. NaN for a gap."""
+    if label is None:
+        assert dataset.amounts is not None
+        return dataset.amounts
+    index = label_index(label, dataset.classes[dataset.risk :])
+    return np.where(dataset.labels == UNLABELLED, np.nan, index is not None and dataset.labels == dataset.risk + index)
+
+
+def _with_amounts(table: Table, column: Column) -> Dataset:
+    """The halves stand in for labels, so that each fold gets low and high rows."""
+    amounts = column.numbers()
+    if len(endless := np.flatnonzero(np.abs(amounts) > LARGEST_AMOUNT)):
+        raise InputError(f"{column.place(int(endless[0]))}: {column.name!r} is too large to be estimated")
+    known = ~np.isnan(amounts)
+    middle = np.median(amounts[known]) if known.any() else 0
+    is_high = amounts > middle if np.any(amounts > middle) else amounts >= middle
+    return Dataset(table, np.where(known, is_high, UNLABELLED).astype(np.int16), ("low", "high"), amounts=amounts)
 
 
 def without_labels(rules: RuleBase, table: Table) -> Dataset:
     """The rows as if none had a label, with the classes that the rules name."""
     labels = np.full(len(table), UNLABELLED, np.int16)
     if not rules.actions:
-        return Dataset(table, labels, rules.labels)
+        return Dataset(table, labels, rules.labels, amounts=np.full(len(table), np.nan) if rules.estimate else None)
     if stray := [label for label in rules.labels if label not in rules.actions]:
         raise InputError(f"the rules answer {_listed(stray)}, but the actions are {_listed(rules.actions)}")
     actions = tuple(dict.fromkeys([*rules.labels, *rules.actions]))

@@ -5,7 +5,7 @@ versions take rows instead, and cost a second to import.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,7 @@ class Scores:
     undecided: int = 0
     calibration: Calibration | None = None
     actions: tuple[int, ...] = ()
+    risks: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def of(
@@ -174,6 +175,9 @@ class Scores:
         }
 
     def as_json(self) -> dict[str, Any]:
+        return self._of_answers() | ({"risks": self.risks} if self.risks else {})
+
+    def _of_answers(self) -> dict[str, Any]:
         if self.actions:
             return {"rows": self.rows, "undecided": self.undecided} | self._by_action()
         columns = {

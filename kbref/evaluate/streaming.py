@@ -2,10 +2,11 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -15,7 +16,6 @@ from kbref.data.files import ReadOptions, read_batches
 from kbref.data.frames import column_from_values
 from kbref.errors import InputError, InputWarning
 from kbref.evaluate.binding import absent_values, bind, warn_of_absent_values
-from kbref.evaluate.bits import count
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.target import Target, with_classes
 from kbref.files import replacing
@@ -24,7 +24,6 @@ from kbref.syntax.document import Document
 
 # What a spreadsheet would run as a formula. A number, or a sign alone, is harmless.
 FORMULA = r"^\s*([=@]|[+-].*[^0-9.,eE+\-\s%])"
-OUTPUT_COLUMNS = ("prediction", "rule", "undecided")
 
 
 def evaluations(
@@ -40,7 +39,8 @@ def evaluations(
     is_whole = len(ahead) == 1
     bind(document, ahead[0], target.name(document), document.rules if strict else document.rules.live)
     labels = target.find(document, ahead[0])
-    if labels is not None and not is_whole and not (document.rules.classes and document.rules.default is not None):
+    is_spelled_out = document.rules.estimate or (document.rules.classes and document.rules.default is not None)
+    if labels is not None and not is_whole and not is_spelled_out:
         labels = column_from_values(labels.name, _all_labels(document, path, options, target))
     rules = with_classes(document, None if labels is None or labels.missing().all() else labels, target.positive).live
     absent = None
@@ -58,33 +58,48 @@ def predict_file(
     document: Document, path: Path, options: ReadOptions, target: Target, keep: Sequence[str], output: Path
 ) -> int:
     """Writes a CSV file, and returns its number of rows."""
-    if clash := set(keep) & set(OUTPUT_COLUMNS):
-        raise InputError(f"--keep {clash.pop()} clashes with a column that predict writes")
     rows = undecided = 0
     lines = {id(statement.meaning): document.line(statement) for statement in document.statements}
     with replacing(output) as draft, draft.open("wb") as file:
         for evaluation in evaluations(document, path, options, target):
-            table, answers = evaluation.facts.table, evaluation.answers
-            deciding, rules = evaluation.deciding_rules()
-            names = ["", *(f"{rule.head} (line {lines[id(rule)]})" for rule in rules)]
-            columns = {name: _as_text(table.column(name).cells()) for name in keep}
-            columns["prediction"] = _as_text(from_texts(evaluation.rules.labels)).take(from_numpy(answers.labels))
-            columns["rule"] = _as_text(from_texts(names)).take(from_numpy(deciding + 1))
-            columns["undecided"] = from_numpy(answers.in_doubt)
-            if evaluation.probabilities is not None:
-                for label, chances in zip(evaluation.rules.labels, evaluation.probabilities.T, strict=True):
-                    if (name := f"probability_{label}") in keep:
-                        raise InputError(f"--keep {name} clashes with a column that predict writes")
-                    columns[name] = from_numpy(chances.round(9))
+            table, answered = evaluation.facts.table, _answer_columns(evaluation, lines)
+            if clash := set(keep) & answered.keys():
+                raise InputError(f"--keep {clash.pop()} clashes with a column that predict writes")
+            columns = {name: _as_text(table.column(name).cells()) for name in keep} | answered
             pyarrow.csv.write_csv(
                 pa.Table.from_arrays(list(columns.values()), list(columns)),
                 file,
                 pyarrow.csv.WriteOptions(include_header=not file.tell()),
             )
-            rows, undecided = rows + len(table), undecided + count(answers.undecided)
+            rows, undecided = rows + len(table), undecided + answered["undecided"].true_count
     if undecided:
-        warnings.warn(f"missing values left {undecided:,} of {rows:,} rows undecided", InputWarning, stacklevel=2)
+        cause = "missing values" + " or sums that have no value" * bool(document.rules.values)
+        warnings.warn(f"{cause} left {undecided:,} of {rows:,} rows undecided", InputWarning, stacklevel=2)
     return rows
+
+
+def _answer_columns(evaluation: Evaluation, lines: Mapping[int, int]) -> dict[str, pa.Array]:
+    """`lines` has each rule's line, by its id. A score that has neither bands nor a curve gives no prediction."""
+    rules, columns = evaluation.rules, {}
+    if rules.estimate:
+        return {"prediction": _numbers(evaluation.value(rules.estimate)), "undecided": from_numpy(evaluation.undecided)}
+    totals = {label: evaluation.value(name) for label, name in rules.scores.items()}
+    if rules.answer_heads or len(evaluation.risks) == len(totals):
+        deciding, listed = evaluation.deciding_rules()
+        names = ["", *(f"{rule.head} (line {lines[id(rule)]})" for rule in listed)]
+        columns["prediction"] = _as_text(from_texts(rules.labels)).take(from_numpy(evaluation.answers.labels))
+        columns["rule"] = _as_text(from_texts(names)).take(from_numpy(deciding + 1))
+    columns["undecided"] = from_numpy(evaluation.undecided)
+    columns |= {f"score_{label}": _numbers(values) for label, values in totals.items()}
+    return columns | {f"probability_{label}": _numbers(own.round(9)) for label, own in evaluation.chances.items()}
+
+
+def _numbers(values: np.ndarray) -> pa.Array:
+    """An unknown is an empty cell. Rounding keeps 0.1 + 0.2 from being written as 0.30000000000000004."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** np.clip(13 - np.ceil(np.log10(np.abs(values))), 0, 22)
+        cells = from_numpy(np.where(scale > 1, np.rint(values * scale) / scale, values) + 0.0)
+    return pc.if_else(pc.is_nan(cells), pa.nulls(len(cells), cells.type), cells)
 
 
 def _as_text(cells: pa.Array) -> pa.Array:

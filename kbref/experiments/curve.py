@@ -12,8 +12,8 @@ from kbref.errors import InputError, LimitError
 from kbref.evaluate.scores import accuracy
 from kbref.experiments.attempts import Attempt, Fold, as_given, from_data, mean_sizes, refined
 from kbref.experiments.learners import LEARNERS, best_booster
-from kbref.refine.held_out import CONFIDENCE
 from kbref.refine.job import Job
+from kbref.refine.resampling import CONFIDENCE
 from kbref.refine.splits import split
 from kbref.refine.workers import Workers
 

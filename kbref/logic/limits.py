@@ -78,6 +78,10 @@ class Limits:
         limits = Limits.of([*kept, *added])
         return replace(limits, metric=metric or limits.metric)
 
+    @property
+    def metric_name(self) -> str | None:
+        return self.metric.lower().replace("-", "_") if isinstance(self.metric, str) else None
+
     def stated(self) -> list[str]:
         """The words of the limits that are set."""
         words = [field.name for field in fields(self) if getattr(self, field.name) not in (None, ())]

@@ -8,7 +8,8 @@ from kbref.errors import InputError
 class Method(NamedTuple):
     """`refuses` names the limits that the method cannot honour. Only one that `extracts` takes an extractor.
 
-    `reads` names the extensions of the language that it understands: strengths or cycles.
+    `reads` names the extensions of the language that it understands: strengths, cycles, or values, which it revises
+    in a function `refine_values(problem: Problem) -> RuleBase`.
     """
 
     refuses: tuple[str, ...] = ()
@@ -22,7 +23,7 @@ SEARCH_LIMITS = (*RATE_LIMITS, "only_edits", "max_edits", "max_conditions", "max
 SHAPE_LIMITS = ("range", "increasing", "decreasing")
 
 METHODS = {
-    "edit": Method(),
+    "edit": Method(reads=("values",)),
     "kbann": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),
     "topgen": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),
     "grow": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from kbref.analysis.forecasting import gauges
 from kbref.data.dataset import Dataset
 from kbref.errors import InputError
 from kbref.evaluate import scores
 from kbref.evaluate.labels import typed_labels
-from kbref.figures import COST, LOG_LOSS
+from kbref.figures import COST, ESTIMATE_METRICS, LOG_LOSS
 from kbref.logic.limits import Limits, MetricFunction
 from kbref.logic.rules import RuleBase
 
@@ -33,11 +34,19 @@ MOST_ROWS_FOR_FUNCTION = 20_000
 def metric_for(limits: Limits, rules: RuleBase, dataset: Dataset) -> tuple[str, Metric]:
     """With its name. Higher is always better, so a cost is negated."""
     classes, actions = dataset.classes, dataset.actions
+    if rules.estimate:
+        return gauges(rules, limits)[0].name, _no_answers
+    if limits.metric_name in ESTIMATE_METRICS:
+        raise InputError(f"metric {limits.metric!r} is for a file that answers with a number: :- estimate(VALUE).")
     if limits.cost:
         return COST, partial(_saving, scores.cost_matrix(limits.cost, classes, actions))
     asked = limits.metric or ("auc" if actions else "macro_f1")
     name = getattr(asked, "__name__", "metric") if callable(asked) else asked.lower().replace("-", "_")
-    sought = [dataset.risk] if actions else [at for at, label in enumerate(classes) if label in dict(rules.classes)]
+    sought = (
+        [dataset.risk]
+        if actions
+        else [at for at, label in enumerate(classes) if label in (dict(rules.classes) or rules.scores)]
+    )
     if name in RANKING and not callable(asked):
         return RANKING[name][0], partial(_ranked, name, sought, actions)
     if actions:
@@ -49,6 +58,10 @@ def metric_for(limits: Limits, rules: RuleBase, dataset: Dataset) -> tuple[str, 
     if beta := re.fullmatch(r"f_?(?:beta)?[_:=]?([0-9]*\.?[0-9]+)", name):
         return f"F{float(beta[1]):g}", partial(_f_beta, float(beta[1]), sought)
     raise InputError(f"unknown metric {limits.metric!r}; use {', '.join(NAMED | RANKING)}, or f2, f0.5 and so on")
+
+
+def _no_answers(matrix: np.ndarray) -> np.ndarray:
+    raise InputError("this needs rules that answer with a class, and not an estimate")
 
 
 def _ranked(name: str, sought: list[int], actions: Sequence[int], matrix: np.ndarray) -> np.ndarray:

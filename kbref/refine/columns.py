@@ -10,10 +10,14 @@ import numpy as np
 from kbref.data.column import Column
 from kbref.data.dataset import Dataset
 from kbref.errors import InputError, InputWarning
+from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.labels import observed
 from kbref.logic.columns import folded
 from kbref.logic.limits import Limits
+from kbref.logic.risks import with_bands
 from kbref.logic.rules import RuleBase
 from kbref.refine.leaks import find_leaks
+from kbref.settings import tuning
 
 ROWS_EXAMINED = 20_000
 # Arithmetic on larger numbers overflows. In a table they only ever stand for a gap.
@@ -65,8 +69,36 @@ def sort_columns(rules: RuleBase, dataset: Dataset, limits: Limits, targets: Ite
             identifiers.append(name)
         else:
             usable.append(name)
-    leaks = find_leaks(rules, dataset, [name for name in usable if table.find(name) not in {*spelled, *allowed}])
+    suspects = [name for name in usable if table.find(name) not in {*spelled, *allowed}]
+    leaks = (
+        _copies_of_amounts(rules, dataset, suspects)
+        if rules.estimate
+        else find_leaks(with_bands(rules), dataset, suspects)
+    )
     return Columns(tuple(name for name in usable if name not in leaks), tuple(identifiers), leaks)
+
+
+def _copies_of_amounts(rules: RuleBase, dataset: Dataset, names: Iterable[str]) -> dict[str, str]:
+    """Columns that are the target over again, such as the total with tax beside the total."""
+    rows = np.flatnonzero(dataset.is_scored)
+    sample = dataset.take(rows[:: 1 + len(rows) // ROWS_EXAMINED])
+
+    def agreement(values: np.ndarray) -> float:
+        known = np.isfinite(values)
+        sides = [np.unique(side[known], return_inverse=True)[1] for side in (values, observed(sample, None))]
+        is_telling = known.sum() >= tuning().evidence.leak_rows and all(side.max() > 1 for side in sides)
+        return abs(float(np.corrcoef(np.stack(sides)).flat[1])) if is_telling else 0.0
+
+    least = max(
+        agreement(Evaluation.of(rules.live, sample.table).value(str(rules.estimate))),
+        tuning().evidence.leak_correlation,
+    )
+    columns = {name: sample.table.column(name) for name in names}
+    return {
+        name: "it rises and falls with the target on nearly every row"
+        for name, column in columns.items()
+        if column.type.has_order and agreement(column.numbers()) >= least - 1e-9
+    }
 
 
 def _check_magnitude(column: Column) -> None:

@@ -6,7 +6,7 @@ from importlib import import_module
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from kbref.analysis.ranking import ranked_steps
+from kbref.analysis.ranking import ranked_steps, worth_of
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.diff import diff
 from kbref.errors import LimitError
@@ -18,6 +18,7 @@ from kbref.logic.directives import Directive
 from kbref.logic.edits import Edit
 from kbref.logic.likeness import repeats
 from kbref.logic.limits import Limits, RateLimit
+from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase, column_directive
 from kbref.network.saved import SavedNetwork
 from kbref.problem import Problem, Refinement
@@ -26,11 +27,12 @@ from kbref.refine.copies import design_effect
 from kbref.refine.job import Job
 from kbref.refine.outcomes import without_outcomes
 from kbref.refine.prepare import with_limits
+from kbref.refine.value_stage import with_fitted_curves, with_new_score, with_revised_values
 from kbref.search.compliance import complying
 from kbref.search.signal import anything_predicts
 from kbref.search.vetting import vetted
 from kbref.syntax.document import Document
-from kbref.syntax.splice import with_directives, with_edits
+from kbref.syntax.splice import with_curve_lines, with_directives, with_edits
 
 MOST_EASINGS = 6
 
@@ -49,25 +51,58 @@ class Fitted:
 
 
 def fit(job: Job, rows: np.ndarray | None = None) -> Fitted:
+    """The named values come first, and then the rules above them."""
     options, given = job.options, job.start.rules
-    dataset = _rows_to_fit(job.dataset if rows is None else job.dataset.take(rows), given, job.limits)
-    dataset = replace(dataset, design_effect=design_effect(given, dataset, job.columns.identifiers, job.limits))
+    dataset = job.dataset if rows is None else job.dataset.take(rows)
     extractor = options.extractor or DEFAULT_EXTRACTOR
     problem = Problem(given, dataset, job.limits, options.seed, options.device, extractor, options.saved)
-    if (rules := complying(problem.constraints, problem.objective)) is not given:
-        problem = replace(problem, rules=rules, limits=_after_forced(job.limits, given, diff(given, rules)))
-    refinement = _run(options.method_name, problem)
-    if not (predicts := anything_predicts(problem.constraints, refinement.rules)):
-        # Only a rate can still call for edits, and it is met without new columns.
-        own_columns = replace(dataset, usable=tuple(name for name in dataset.usable if name in rules.columns))
-        needed = _run(options.method_name, replace(problem, dataset=own_columns)) if job.limits.rates else problem
-        refinement = replace(refinement, rules=needed.rules)
+    if not (given.values or job.new_score):
+        refinement, predicts = _revised_rules(job, problem)
+    else:
+        problem = _on_rows(job, problem, dataset.labelled() if given.estimate else dataset)
+        with threadpool_limits(1, "blas"):
+            rules = (
+                with_new_score(problem, job.new_score)
+                if job.new_score
+                else with_revised_values(problem, options.method_name)
+            )
+        refinement, predicts = Refinement(rules), not job.new_score or rules.size > given.size
+        if given.answer_heads and not job.new_score:
+            made = diff(given, rules)
+            refinement, predicts = _revised_rules(
+                job, replace(problem, rules=rules, limits=_after_forced(job.limits, given, made))
+            )
+            predicts = predicts or bool(made and not job.limits.limits_form)
+        refinement = replace(refinement, rules=with_fitted_curves(problem, refinement.rules))
     edits = diff(given, refinement.rules)
     if options.first_edits is not None:
-        steps = ranked_steps(given, edits, dataset, problem.objective.value)
+        problem = replace(problem, dataset=_rows_to_fit(dataset, given, job.limits))
+        steps = ranked_steps(
+            given, edits, worth_of(problem.constraints.given, problem.dataset, problem.objective.value)
+        )
         edits = max((step for step in steps if len(step) <= options.first_edits), key=len)
-    document = with_edits(job.start, edits)
+    document = with_curve_lines(with_edits(job.start, edits), curves(refinement.rules))
     return Fitted(document, diff(given, document.rules), refinement, predicts)
+
+
+def _on_rows(job: Job, problem: Problem, dataset: Dataset) -> Problem:
+    effect = design_effect(job.start.rules, dataset, job.columns.identifiers, job.limits)
+    return replace(problem, dataset=replace(dataset, design_effect=effect))
+
+
+def _revised_rules(job: Job, problem: Problem) -> tuple[Refinement, bool]:
+    """What the method gives, and whether anything in the rows beats chance."""
+    method, given = job.options.method_name, problem.rules
+    problem = _on_rows(job, problem, _rows_to_fit(problem.dataset, given, job.limits))
+    if (rules := complying(problem.constraints, problem.objective)) is not given:
+        problem = replace(problem, rules=rules, limits=_after_forced(problem.limits, given, diff(given, rules)))
+    refinement, dataset = _run(method, problem), problem.dataset
+    if anything_predicts(problem.constraints, refinement.rules):
+        return refinement, True
+    # Only a rate can still call for edits, and it is met without new columns.
+    own_columns = replace(dataset, usable=tuple(name for name in dataset.usable if name in rules.columns))
+    needed = _run(method, replace(problem, dataset=own_columns)) if job.limits.rates else problem
+    return replace(refinement, rules=needed.rules), False
 
 
 def fit_all(job: Job) -> Fitted:
@@ -148,8 +183,8 @@ def _after_forced(limits: Limits, given: RuleBase, forced: list[Edit]) -> Limits
 
 def _nearest_rates(job: Job, fitted: Fitted) -> tuple[RateLimit, ...]:
     """The limits on rates, each eased as far as the revised rules need."""
-    if not job.limits.rates:
-        return ()
+    if not job.limits.rates or job.new_score:
+        return job.limits.rates
     found = tally_of(job.dataset, Evaluation.of(fitted.document.rules.live, job.dataset.table).answers.labels)
     nearest = []
     for rate in job.objective.rates:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kbref.data.dataset import Dataset
+from kbref.evaluate.labels import label_index
 from kbref.evaluate.target import Target
 from kbref.logic.directives import Directive
 from kbref.logic.edits import Edit
@@ -23,6 +24,8 @@ class Options:
     rejected: tuple[Edit, ...] = ()
     method: str | None = None
     extractor: str | None = None
+    # The label to build a score for, if the file has none.
+    risk: str | None = None
     seed: int = 0
     device: str = "cpu"
     # A network to go on training, and whether the trained one is wanted.
@@ -59,6 +62,14 @@ class Job:
     test: Dataset | None = None
 
     @property
+    def new_score(self) -> str | None:
+        """The label to build a score for, as the file spells it if it has a risk line for it."""
+        label, risks = self.options.risk, self.start.rules.risks
+        if label is not None and (index := label_index(label, list(risks))) is not None:
+            label = list(risks)[index]
+        return None if label in self.start.rules.scores else label
+
+    @property
     def shown(self) -> Document:
         """The file that edits are shown against. One without rules starts from `false` for each class."""
-        return self.given if self.given.rules.rules else Document.parse(self.start.text, self.given.file)
+        return self.given if self.given.rules.rests_on else Document.parse(self.start.text, self.given.file)

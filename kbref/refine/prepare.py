@@ -11,13 +11,14 @@ from kbref.data.hashes import row_hashes
 from kbref.data.table import Table
 from kbref.errors import InputError, InputWarning, suggestion
 from kbref.evaluate.binding import bind
-from kbref.evaluate.labels import find_label, label_values, read_labels, refuse_actions, yes_label
+from kbref.evaluate.labels import find_label, label_index, label_values, read_labels, refuse_actions, yes_label
 from kbref.evaluate.target import Target, labelled
 from kbref.evaluate.weights import row_weights
 from kbref.extractors import EXTRACTORS
+from kbref.figures import RISK_METRICS
 from kbref.logic.directives import Directive
 from kbref.logic.edits import Edit
-from kbref.logic.limits import Limits
+from kbref.logic.limits import RATES, Limits
 from kbref.logic.naming import unused_name
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.methods import DEFAULT_METHOD, METHODS, require_network
@@ -48,8 +49,10 @@ def prepare(
     limits = replace(Limits.asked(given.rules.directives, options.limits, options.metric), reject=options.rejected)
     _check_method(given, options, limits)
     column = options.target.require(given, table) if labels is None else labels
-    document = given if given.rules.rules else _with_empty_classes(given, table, column, options.target)
+    sought = replace(options.target, positive=options.target.positive or options.risk)
+    document = given if given.rules.rests_on else _with_empty_classes(given, table, column, sought)
     rules, dataset = labelled(document, table, options.target, column)
+    _check_outcomes(dataset, column, limits, options)
     _check_size(dataset, column, len(rules.rules), options)
     limits = _with_known_columns(limits, document, dataset.table)
     start = _spelled_out(document, rules, options.target.name(given), table)
@@ -61,7 +64,7 @@ def prepare(
     for name, why in columns.leaks.items():
         _warn(f"column {name!r} looks like a leak ({why}) and stays out of new conditions; --allow lets it in")
     dataset = replace(dataset, usable=columns.usable)
-    dataset = replace(dataset, frozen=frozen_rows(rules, dataset, limits))
+    dataset = replace(dataset, frozen=frozen_rows(rules, dataset, limits) if rules.answer_heads else None)
     job = Job(given, start, dataset, columns, limits, Objective.of(limits, rules, dataset), options)
     for message in remarks_on_costs(limits, dataset):
         _warn(message)
@@ -96,6 +99,7 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
     if options.saved and name != "kbann":
         raise InputError(f"method {name} cannot start from a saved network; method kbann can")
     document.plain(f"method {name}", but=METHODS[name].reads)
+    _check_values(document.rules, options, limits)
     if name != DEFAULT_METHOD:
         refuse_actions(document.rules, f"method {name}")
     if options.pareto or options.pick or options.by is not None:
@@ -106,6 +110,36 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
         from kbref.network.model import torch_device
 
         torch_device(options.device)
+
+
+def _check_values(rules: RuleBase, options: Options, limits: Limits) -> None:
+    name, is_number = options.method_name, bool(rules.estimate or rules.answers_by_risk)
+    if options.risk is not None and rules.estimate:
+        raise InputError("--risk needs outcomes that are classes, but this file estimates a number")
+    if options.risk is not None and name != DEFAULT_METHOD and label_index(options.risk, list(rules.scores)) is None:
+        raise InputError(f"method {name} cannot build a score for --risk; method {DEFAULT_METHOD} can")
+    if "values" not in METHODS[name].reads and (is_number or not all(value.locked for value in rules.live.values)):
+        others = "" if is_number else ", or lock the values with ::="
+        raise InputError(f"method {name} cannot revise named values; use method {DEFAULT_METHOD}{others}")
+    asked = {"--pareto": options.pareto or options.pick, "--by": options.by is not None}
+    if (is_number or rules.scores or options.risk is not None) and any(asked.values()):
+        raise InputError(f"{max(asked, key=lambda word: bool(asked[word]))} cannot honour a score or an estimate")
+    if is_number and (options.saved or options.keeps_network):
+        raise InputError("the network of a score or an estimate cannot be saved, or go on from a saved one")
+    if is_number and (words := [word for word in limits.stated() if word in ("cost", *RATES)]):
+        raise InputError(f"{words[0]} is about answers, and no rule of this file gives one")
+    if rules.answers_by_risk and limits.metric and limits.metric_name not in RISK_METRICS:
+        raise InputError(f"a score without bands is judged by {', '.join(RISK_METRICS)}, and by no other metric")
+
+
+def _check_outcomes(dataset: Dataset, column: Column, limits: Limits, options: Options) -> None:
+    if options.risk is not None:
+        outcomes = [label for label, size in zip(dataset.classes, dataset.class_sizes, strict=True) if size]
+        find_label(options.risk, outcomes, "--risk")
+    if dataset.amounts is not None and np.count_nonzero(dataset.class_sizes) < 2:
+        raise InputError(f"{dataset.table.source}: column {column.name!r} is the same on every row")
+    if dataset.amounts is not None and limits.metric_name == "poisson" and np.any(below := dataset.amounts < 0):
+        raise InputError(f"{column.place(int(below.argmax()))}: metric poisson is for counts, but this one is below 0")
 
 
 def _check_network(job: Job, saved: SavedNetwork) -> None:
@@ -212,7 +246,7 @@ def _with_known_columns(limits: Limits, document: Document, table: Table) -> Lim
     in_file = {name for names in rules.said("forbid") for name in names}
 
     def known(word: str, name: str) -> str:
-        if word == "range" and name in rules.concepts:
+        if word == "range" and name in rules.rests_on:
             return name
         if (found := table.find(name)) is None and name not in in_file:
             raise InputError(f"{word}: {table.source} has no column {name!r}{suggestion(name, table.names)}")
@@ -227,7 +261,7 @@ def _with_known_columns(limits: Limits, document: Document, table: Table) -> Lim
         if table.column(name).type.kind in ("text", "cycle"):
             raise InputError(f"column {name!r} has no order, so it cannot be monotone; declare one with :- column(...)")
     for name, _, _ in limits.range:
-        if name not in rules.concepts and table.find(name) and table.column(name).type.kind == "text":
+        if name not in rules.rests_on and table.find(name) and table.column(name).type.kind == "text":
             raise InputError(f"range: column {name!r} holds text, so it has no thresholds")
     ranges = tuple((known("range", name), low, high) for name, low, high in limits.range)
     return replace(limits, range=ranges, **named)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""PathStep 4: the revised file with the evidence for each change, as plain data and as JSON."""
+"""Step 4: the revised file with the evidence for each change, as plain data and as JSON."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kbref.analysis.cards import card, totals_of
 from kbref.analysis.effects import Catch, Effect, catches, edit_effects, new_columns
-from kbref.analysis.ranking import PathStep, score_path
+from kbref.analysis.ranking import PathStep, score_path, worth_of
 from kbref.evaluate.actions import answers_compared, rules_compared
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
@@ -75,9 +76,13 @@ def result_of(job: Job, fitted: Fitted, validation: Validation, trade_offs: Sequ
         for rule, statement in zip(given.concepts[head], statements, strict=True)
         if rule in constraints.unjudged
     ]
-    live, needs = given.live, dependencies(edits, constraints, job.objective)
+    lead = validation.held_out.lead.gauge if validation.held_out.lead else None
+    live, needs = given.live, dependencies(edits, constraints, job.objective, lead)
     is_limited = (
-        bool(job.limits.constraints()) or job.options.pick is not None or any(map(live.is_locked, live.concepts))
+        bool(job.limits.constraints())
+        or job.options.pick is not None
+        or any(map(live.is_locked, live.concepts))
+        or any(value.locked for value in live.values)
     )
     return Result(
         job,
@@ -87,13 +92,15 @@ def result_of(job: Job, fitted: Fitted, validation: Validation, trade_offs: Sequ
         before,
         after,
         edits,
-        edit_effects(given, edits, before.facts, dataset, job.limits.cost),
+        edit_effects(given, edits, before.facts, dataset, job.limits),
         [_recurrence(edit, reruns, given) for edit in edits],
         needs,
         _demands(job, edits, needs, constraints),
         new_columns(given, after.rules, dataset.table),
-        catches(given, dataset, before.answers.labels, after.answers.labels),
-        score_path(before, edits, dataset, job.objective.score),
+        catches(given, dataset, before.answers.labels, after.answers.labels)
+        if given.answer_heads and not job.new_score
+        else [],
+        score_path(given, edits, worth_of(before, dataset, job.objective.score, lead)),
         unjudged,
         trade_offs,
         revision_verdict(
@@ -109,7 +116,8 @@ def result_of(job: Job, fitted: Fitted, validation: Validation, trade_offs: Sequ
 
 def as_json(result: Result) -> dict[str, Any]:
     job, validation, held = result.job, result.validation, result.validation.held_out
-    reruns, fitted = len(validation.reruns.trials), tally_of(job.dataset, result.after.answers.labels)
+    reruns, dataset, after = len(validation.reruns.trials), job.dataset, result.after
+    fitted = tally_of(dataset, after.answers.labels) if job.objective.rates else np.zeros(0)
     edits = [
         wording.as_json(edit)
         | effect.as_json()
@@ -120,7 +128,7 @@ def as_json(result: Result) -> dict[str, Any]:
             result.edits, result.effects, result.recurrences, result.needs, result.demands, strict=True
         )
     ]
-    path = [step._asdict() | {"held_out": held.objective.score(held.tally_with(step.edits))} for step in result.path]
+    path = [step._asdict() | {"held_out": held.value_with(step.edits)} for step in result.path]
     if result.edits:
         path[-1]["held_out"] = held.value("revised")
     rates = [
@@ -152,6 +160,10 @@ def as_json(result: Result) -> dict[str, Any]:
         "size": {"given": job.start.rules.size, "revised": result.after.rules.size},
         "resamples": reruns,
         "held_out": held.as_json(),
+        "cards": {
+            label: card(after.rules, label, totals_of(after, dataset, label), dataset.row_weight)
+            for label in after.rules.scores
+        },
         "path": path,
         "rates": rates,
         "limit_costs": [cost._asdict() for cost in validation.limit_costs],

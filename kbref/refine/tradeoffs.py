@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from kbref.analysis.ranking import ranked_steps, tally_with
+from kbref.analysis.ranking import ranked_steps, tally_with, worth_of
 from kbref.errors import InputError
 from kbref.evaluate.labels import find_label
 from kbref.evaluate.scores import precision, recall
@@ -40,7 +40,9 @@ def trade_offs(job: Job, workers: Workers) -> list[TradeOff]:
     for beta in BETAS:
         leaning = with_limits(job, replace(limits, metric=f"f{beta}", cost=()))
         held_out = cross_validate(leaning, workers)
-        for edits in ranked_steps(given, fit(leaning).edits, job.dataset, leaning.objective.score):
+        for edits in ranked_steps(
+            given, fit(leaning).edits, worth_of(constraints.given, job.dataset, leaning.objective.score)
+        ):
             is_barred = broken_limits(apply_edits(given, edits), limits, constraints.sign)
             if not is_barred and not job.objective.shortfall(tally_with(constraints.given, edits, job.dataset)):
                 matrix = held_out.tally_with(len(edits))[:-1]

@@ -38,11 +38,11 @@ def revision_verdict(
         lead = (
             f"{counted(edits, 'edit')} {'is' if edits == 1 else 'are'} proposed. On rows kept apart from choosing edits"
         )
-        verdict = _compared(held, lead, "revised")
+        verdict = _compared_in_full(held, lead, "revised")
         return verdict._replace(reason=verdict.reason + forced * (verdict.tone != "good"))
     reason = (
         f"No edit is supported by these {rows:,} rows{' within the limits and locks' * is_limited}, so nothing was "
-        f"changed. The rules' score ({show.name}) is {show(held['given']['score'])}"
+        f"changed. The rules' {_the_score(held).removeprefix('the ')} is {show(held['given']['score'])}"
         f"{' on the rows that have outcomes' * is_partial}.{few}{withheld}"
     )
     if is_limited:
@@ -62,7 +62,7 @@ def comparison_verdict(edits: int, scores: dict[str, Any] | None, flipped: int |
         return Verdict("plain", "The rules are the same", "The two files differ at most in order, layout and comments.")
     made = f"The new file makes {counted(edits, 'edit')}."
     if scores is not None:
-        verdict = _compared(scores, f"{made} On the rows given", "new")
+        verdict = _compared_in_full(scores, f"{made} On the rows given", "new")
         caveat = " That holds only if these rows played no part in choosing the edits." * (verdict.tone == "good")
         return Verdict(verdict.tone, f"{verdict.headline} on these rows", verdict.reason + caveat)
     reason = "No rows were given"
@@ -71,10 +71,40 @@ def comparison_verdict(edits: int, scores: dict[str, Any] | None, flipped: int |
     return Verdict("plain", "The change has not been scored", f"{made} {reason}, so whether it helps is not known.")
 
 
+def _the_score(scores: dict[str, Any]) -> str:
+    """The word would be confusing where the rules have a score of their own, or where lower is better."""
+    name = Shown(scores["metric"]).name
+    return f"the {name}" if "label" in scores or "risks" in scores else f"the score ({name})"
+
+
 def _lead_over_guessing(scores: dict[str, Any]) -> float:
+    if "auc" in scores:
+        return float(scores["auc"] - 1 / 2)
+    if "r2" in scores:
+        return float(scores["r2"] or 0)
     if "by_action" in scores:
         return float(scores["auc_of_actions"] - 1 / 2)
     return float(scores["balanced_accuracy"] - 1 / sum(found["rows"] > 0 for found in scores["classes"].values()))
+
+
+def _compared_in_full(scores: dict[str, Any], lead: str, word: str) -> Verdict:
+    """A gain in the risks must not hide a loss in the answers, nor the other way round."""
+    verdict = _compared(scores, lead, word)
+    others = {
+        f"the risk of {label}": own for label, own in scores.get("risks", {}).items() if label != scores.get("label")
+    }
+    for subject, own in (others | ({"the answers": scores["answers"]} if "answers" in scores else {})).items():
+        if any(own["gain_interval"]):
+            show = Shown(own["metric"])
+            start, end = (show(own[side]["score"]) for side in ("given", "revised"))
+            verdict = verdict._replace(
+                reason=f"{verdict.reason} For {subject}, {show.name} goes from {start} to {end}."
+            )
+            if verdict.tone == "good" and own["gain_interval"][1] < 0:
+                verdict = Verdict(
+                    "doubt", f"The {word} rules do better in one way and worse in another", verdict.reason
+                )
+    return verdict
 
 
 def _compared(scores: dict[str, Any], lead: str, word: str) -> Verdict:
@@ -82,9 +112,9 @@ def _compared(scores: dict[str, Any], lead: str, word: str) -> Verdict:
     start, end = (show(scores[side]["score"]) for side in ("given", "revised"))
     low, high = scores["gain_interval"]
     if low == high == 0:
-        return Verdict("doubt", "The edits make no difference", f"{lead}, the score stays at {start}.")
-    moved = f"{lead}, the score ({show.name}) goes from {start} to {end}."
-    if unknown and "by_action" not in scores["given"]:
+        return Verdict("doubt", "The edits make no difference", f"{lead}, {_the_score(scores)} stays at {start}.")
+    moved = f"{lead}, {_the_score(scores)} goes from {start} to {end}."
+    if unknown and "label" not in scores and "by_action" not in scores["given"]:
         moved = (
             f"{lead}, the score ({show.name}) changes by {show(scores['gain'], '+')}, if the rules are taken to be "
             f"right on the {counted(unknown, 'held-out row')} whose outcomes nobody knows."

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from kbref.analysis.forecasting import Forecaster, leading_gauge
+from kbref.analysis.ranking import worth_of
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.diff import diff
@@ -19,13 +21,15 @@ from kbref.evaluate.target import Target, labelled
 from kbref.evaluate.weights import row_weights
 from kbref.logic.edits import apply_edits
 from kbref.logic.limits import Limits
+from kbref.logic.risks import Curve, curves
+from kbref.logic.rules import RuleBase
 from kbref.objective.constraints import Constraints
 from kbref.objective.objective import Objective
 from kbref.review.limits import unmet_limits
 from kbref.review.saved import SavedRevision
 from kbref.review.saving import plain_tally
 from kbref.syntax.document import Document
-from kbref.syntax.splice import with_directives, with_edits
+from kbref.syntax.splice import with_curve_lines, with_directives, with_edits
 from kbref.syntax.wording import counted, numbered
 
 
@@ -66,20 +70,35 @@ def accept(rules: Document, saved: SavedRevision, chosen: Set[int], table: Table
     # An edit to a concept that no answer rests on waits for the edit that would use it.
     idle = [at for at in made if saved.edits[at].after and saved.edits[at].head not in document.rules.live.concepts]
     waiting = {at: users for at in idle if (users := [other for other in left_out if at in saved.needs[other]])}
-    if table is None:
+    dataset = None
+    if table is not None:
+        _, dataset = labelled(saved.start, bind(saved.revised, table, target.name(saved.start)), target)
+        dataset = dataset.weighted(row_weights(dataset.table, limits.weight))
+    if left_out and document.rules.scores:
+        document = with_curve_lines(document, _curves(saved, made, document.rules, dataset))
+    if dataset is None:
         unmet = unmet_limits(document.rules, limits, saved.rates_with(made) if left_out and limits.rates else ())
         # The whole revision was checked on its rows, which is surer than a check without them.
         unmet = [words for words in unmet if words not in unmet_limits(saved.revised.rules, limits, ())]
         return Acceptance(document, made, left_out, waiting, None, unmet)
-    _, dataset = labelled(saved.start, bind(saved.revised, table, target.name(saved.start)), target)
-    dataset = dataset.weighted(row_weights(dataset.table, limits.weight))
-    scores, partners = _rescored(saved, frozenset(chosen), dataset, limits)
+    scores, partners = _rescored(saved, frozenset(chosen), document.rules, dataset, limits)
     unmet = unmet_limits(document.rules, limits, scores["rates"], Constraints(document.rules, limits, dataset).sign)
     return Acceptance(document, made, left_out, partners | waiting, scores, unmet)
 
 
+def _curves(saved: SavedRevision, made: list[int], rules: RuleBase, dataset: Dataset | None) -> dict[str, Curve]:
+    """A score with only some of its edits has other totals, so neither the old curve nor the new one fits it."""
+    if (recorded := saved.curves_with(made)) is not None:
+        return recorded
+    if dataset is None:
+        raise InputError(
+            f"{saved.file} has too many edits to hold a curve for each choice; give --data FILE to fit one"
+        )
+    return curves(Forecaster(saved.start.rules, dataset).calibrated(rules))
+
+
 def _rescored(
-    saved: SavedRevision, chosen: frozenset[int], dataset: Dataset, limits: Limits
+    saved: SavedRevision, chosen: frozenset[int], written: RuleBase, dataset: Dataset, limits: Limits
 ) -> tuple[dict[str, Any], dict[int, list[int]]]:
     """The scores; and the chosen edits that do not help as things stand, with those beside which they would."""
     given, needs, everything = (
@@ -87,7 +106,10 @@ def _rescored(
         saved.needs,
         frozenset(range(len(saved.edits))),
     )
-    objective = Objective.of(limits, given.rules, dataset)
+    objective, has_answers = Objective.of(limits, given.rules, dataset), bool(given.rules.answer_heads)
+    lead = leading_gauge(given.rules, saved.revised.rules, saved.edits, limits)
+    worth, forecaster = worth_of(given, dataset, objective.score, lead), Forecaster(given.rules, dataset)
+    value = cache(lambda indexes: worth([saved.edits[at] for at in sorted(indexes)]))
 
     def evaluation(indexes: Iterable[int]) -> Evaluation:
         return Evaluation(apply_edits(given.rules, [saved.edits[at] for at in sorted(indexes)]), given.facts, given)
@@ -98,7 +120,7 @@ def _rescored(
 
     def helps(index: int, among: frozenset[int]) -> bool:
         without = frozenset(other for other in among if other != index and index not in needs[other])
-        return objective.score(tally(among)) > objective.score(tally(without))
+        return value(among) > value(without)
 
     left_out = sorted(everything - chosen)
     partners = {
@@ -106,18 +128,26 @@ def _rescored(
         for index in sorted(chosen)
         if left_out and not helps(index, chosen) and helps(index, everything)
     }
-    scores = {
+    scores: dict[str, Any] = {
         # The same tallies mean the same rows, in whatever file and order.
         "chose_the_edits": [plain_tally(dataset, side) for side in (given, evaluation(everything))]
         == saved.record.tallies,
-        "metric": objective.name,
-        "rates": objective.rates_reached(tally(chosen), dataset.classes),
+        "metric": lead.name if lead else objective.name,
+        "rates": objective.rates_reached(tally(chosen), dataset.classes) if has_answers else [],
     }
-    for name, indexes in {"given": frozenset[int](), "chosen": chosen, "all": everything}.items():
-        answers = evaluation(indexes).answers
-        scores[name] = Scores.of(dataset, answers.labels, answers.in_doubt).as_json() | {
-            "score": objective.score(tally(indexes))
+    versions = {
+        "given": (frozenset[int](), given.rules),
+        "chosen": (chosen, written),
+        "all": (everything, saved.revised.rules),
+    }
+    for name, (indexes, rules) in versions.items():
+        scores[name] = {
+            "rows": int(dataset.class_sizes.sum()),
+            "score": forecaster.score(rules, lead) if lead else value(indexes),
         }
+        if has_answers:
+            answers = evaluation(indexes).answers
+            scores[name] |= Scores.of(dataset, answers.labels, answers.in_doubt).as_json()
     if dataset.actions:
         scores["actions"] = rules_compared(dataset, given, evaluation(chosen))
     return scores, partners

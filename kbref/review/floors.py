@@ -6,7 +6,7 @@ from typing import Any
 from kbref.errors import InputError
 from kbref.evaluate.labels import find_label
 
-OVERALL = ("macro_f1", "accuracy", "balanced_accuracy", "auc")
+OVERALL = ("macro_f1", "accuracy", "balanced_accuracy", "auc", "average_precision", "r2")
 BY_CLASS = ("recall", "precision", "f1")
 
 
@@ -36,10 +36,15 @@ class Floor:
     def shortfall(self, scores: dict[str, Any]) -> str | None:
         """In words, if these scores (`Scores.as_json()`) fall short."""
         name = self.score
-        if "by_action" in scores:
+        risks = scores.get("risks", {})
+        if name in ("auc", "average_precision") and risks:
+            # Of several scores, the weakest.
+            scores = min(risks.values(), key=lambda own: own[self.score])
+        elif "by_action" in scores:
             scores = {"auc": scores["auc_of_actions"]}
-        if (name == "auc") != ("auc" in scores) and (name == "auc" or "labels" not in scores):
-            raise InputError(f"--fail-under: these rules have no {name}; a policy has auc, and other rules the rest")
+        if scores.get("labels" if self.label else name) is None:
+            known = [own for own in OVERALL if scores.get(own) is not None] + ["auc", "average_precision"] * bool(risks)
+            raise InputError(f"--fail-under: these rules have no {name}; use one of {', '.join(dict.fromkeys(known))}")
         if self.label is not None:
             label = scores["labels"][find_label(self.label, scores["labels"], "--fail-under")]
             name, scores = f"{self.score} of {label!r}", scores["classes"][label]

@@ -1,10 +1,10 @@
-"""The format of a saved revision, which later releases must still read. Fields with a default came in version 2."""
+"""The format of a saved revision, which later releases must still read. Fields with a default came after version 1."""
 
 from typing import Annotated, Literal
 
 import msgspec
 
-FORMAT, VERSION = "kbref revision", 2
+FORMAT, VERSION = "kbref revision", 3
 Index = Annotated[int, msgspec.Meta(ge=0)]
 
 
@@ -27,10 +27,20 @@ class ChangeRecord(msgspec.Struct, frozen=True):
     count: int | None
 
 
+class StepRecord(msgspec.Struct, frozen=True):
+    """`path` leads by operand indexes into a named value. `replaces` is false where `new` is put in before `at`."""
+
+    path: list[Index]
+    at: Index | None
+    sort: Literal["expression", "branch", "term"]
+    replaces: bool
+    new: str | None
+
+
 class EditRecord(msgspec.Struct, frozen=True):
     """`rule` says which of the head's rules `before` is. `after` is that rule with this edit alone.
 
-    `needs` has the numbers of the edits that must be accepted with this one.
+    `needs` has the numbers of the edits that must be accepted with this one. An edit to a named value has `steps`.
     """
 
     number: int
@@ -44,6 +54,7 @@ class EditRecord(msgspec.Struct, frozen=True):
     mended: int
     broken: int
     needs: list[int] = []
+    steps: list[StepRecord] | None = None
 
 
 class HeldOutRecord(msgspec.Struct, frozen=True):
@@ -62,10 +73,11 @@ class RateRecord(msgspec.Struct, frozen=True):
 
 
 class SubsetRecord(msgspec.Struct, frozen=True):
-    """The rates that these edits alone reach, on the rows that chose them."""
+    """The rates that these edits alone reach, and the curves of their scores, on the rows that chose them."""
 
     edits: list[int]
     rates: list[RateRecord]
+    curves: list[str] = []
 
 
 class RevisionRecord(Header, frozen=True):

@@ -14,9 +14,22 @@ from kbref.logic.canonical import canonical
 from kbref.logic.conditions import AtLeast, Term, as_cut, groups
 from kbref.logic.directives import Directive
 from kbref.logic.edits import EDIT_KINDS, Edit, Patch, apply_edits, patched, prerequisites
-from kbref.logic.rules import Rule
+from kbref.logic.expressions import Expression
+from kbref.logic.rewrites import Rewrite
+from kbref.logic.risks import Curve, curves
+from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.words import format_name
-from kbref.review.records import FORMAT, VERSION, ChangeRecord, EditRecord, Header, RevisionRecord
+from kbref.review.records import (
+    FORMAT,
+    VERSION,
+    ChangeRecord,
+    EditRecord,
+    Header,
+    RevisionRecord,
+    StepRecord,
+    SubsetRecord,
+)
+from kbref.review.rewrite_records import read_step
 from kbref.syntax import wording
 from kbref.syntax.document import Document
 from kbref.syntax.printer import format_directive
@@ -85,11 +98,10 @@ class SavedRevision:
 
     def rates_with(self, chosen: Sequence[int]) -> list[dict[str, Any]]:
         """What these edits alone reach on the rows that chose them. Version 1 did not record it."""
-        numbers = [index + 1 for index in chosen]
-        found = next((subset.rates for subset in self.record.subsets if subset.edits == numbers), None)
+        found = self._subset(chosen)
         if found is None and self.record.version > 1:
             raise InputError(f"{self.file} has limits on rates; give --data FILE to check these edits against them")
-        return [msgspec.structs.asdict(rate) for rate in found or ()]
+        return [msgspec.structs.asdict(rate) for rate in (found.rates if found else ())]
 
     def indexes(self, numbers: set[int]) -> set[int]:
         """Into `edits`, for numbers as refine printed them."""
@@ -101,7 +113,8 @@ class SavedRevision:
         if [record.number for record in self.record.edits] != list(range(1, len(self.record.edits) + 1)):
             raise InputError("its edits are not numbered 1, 2, 3 and so on")
         given, start = Document.parse(self.record.given, "given").rules, self.start.rules
-        if start.default is None or (given.rules and given.rules != start.rules):
+        is_changed = (given.rules and given.rules != start.rules) or given.values != start.values
+        if is_changed or (start.default is None and not start.estimate):
             raise InputError("`start` is not the given rules with their classes")
         if any(line.word != "column" for line in self.column_lines):
             raise InputError("`column_lines` holds another directive")
@@ -116,6 +129,8 @@ class SavedRevision:
 
         kind, head, change = record.kind, record.head, record.change
         require(kind in EDIT_KINDS, f"is of the unknown kind {kind!r}")
+        if record.steps is not None:
+            return self._value_edit(record, record.steps)
         if kind == "change_setting" and record.rule is None:
             dropped, added = (_directives(text or "") for text in (record.before, record.after))
             return Edit(kind, head, dropped_directives=dropped, added_directives=added)
@@ -144,6 +159,38 @@ class SavedRevision:
             require(is_move, "moves no threshold")
         return Edit(kind, head, record.rule, before, made, patch)
 
+    def _value_edit(self, record: EditRecord, steps: Sequence[StepRecord]) -> Edit:
+        name, before = record.head, self.start.rules.definitions.get(record.head)
+
+        def parse(text: str) -> Expression:
+            return self._parsed(f"{format_name(name)} := {text}.", name).definitions[name].expression
+
+        old, new = (self._parsed(text or "", name) for text in (record.before, record.after))
+        rewrite = Rewrite(before, new.definitions.get(name) if record.after else None)
+        if before and steps:
+            rewrite = rewrite._replace(steps=tuple(read_step(step, before.expression, parse) for step in steps))
+        if not any(rewrite) or (old.definitions.get(name) if record.before else None) != before:
+            raise InputError(f"edit {record.number} starts from a value that the file does not have")
+        dropped, added = (
+            tuple(line for line in side.directives if line.word in ("risk", "curve")) for side in (old, new)
+        )
+        return Edit(record.kind, name, dropped_directives=dropped, added_directives=added, rewrite=rewrite)
+
+    def _parsed(self, text: str, head: str) -> RuleBase:
+        """The other named values stand in as 0, so that their names are not taken for columns."""
+        names = {**self.start.rules.definitions, **self.revised.rules.definitions}
+        others = [f"{format_name(name)} := 0." for name in names if name != head]
+        return Document.parse("\n".join([text, self._context, *others]), "edit").rules
+
+    def curves_with(self, chosen: Sequence[int]) -> dict[str, Curve] | None:
+        """Of the scores under these edits alone, if they were recorded."""
+        subset = self._subset(chosen)
+        return None if subset is None else curves(RuleBase((), _directives("\n".join(subset.curves))))
+
+    def _subset(self, chosen: Sequence[int]) -> SubsetRecord | None:
+        numbers = [index + 1 for index in chosen]
+        return next((subset for subset in self.record.subsets if subset.edits == numbers), None)
+
     def _terms(self, change: ChangeRecord, head: str) -> tuple[Term, ...]:
         if not change.insert:
             return ()
@@ -153,7 +200,7 @@ class SavedRevision:
         return group.terms
 
     def _rule(self, text: str, head: str) -> Rule:
-        rules = Document.parse(f"{text}\n{self._context}", "edit").rules.rules
+        rules = self._parsed(text, head).rules
         if [rule.head for rule in rules] != [head]:
             raise InputError(f"{text[:80]!r} is not one rule for {head!r}")
         return rules[0]

@@ -7,20 +7,25 @@ from itertools import combinations
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
+from kbref.analysis.forecasting import Forecaster
 from kbref.analysis.ranking import tally_with
 from kbref.data.dataset import Dataset
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally
+from kbref.logic.edits import apply_edits
+from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase
 from kbref.logic.spelling import format_condition
 from kbref.refine.fit import column_lines
 from kbref.refine.result import Result
 from kbref.review import records
+from kbref.review.rewrite_records import step_record
 from kbref.syntax import wording
 from kbref.syntax.printer import format_directive
 
-# With more edits there are too many subsets to record, and `apply` needs rows to check the rates.
+# With more edits there are too many subsets to record, and `apply` needs rows to check the rates or fit a curve.
 MOST_EDITS_FOR_SUBSETS = 8
 
 
@@ -43,7 +48,9 @@ def revision_json(result: Result) -> str:
         column_lines=[format_directive(line) for line in column_lines(job, both)],
         edits=[_edit_record(result, index) for index in range(len(result.edits))],
         tallies=[plain_tally(job.dataset, side) for side in (result.before, result.after)],
-        subsets=_subsets(result) if job.limits.rates and len(result.edits) <= MOST_EDITS_FOR_SUBSETS else [],
+        subsets=_subsets(result)
+        if (job.limits.rates or result.after.rules.scores) and len(result.edits) <= MOST_EDITS_FOR_SUBSETS
+        else [],
         held_out=records.HeldOutRecord(
             held["from"], held["metric"], held["given"]["score"], held["revised"]["score"], held["gain_interval"]
         ),
@@ -58,7 +65,14 @@ def revision_id(result: Result) -> str:
 
 
 def plain_tally(dataset: Dataset, evaluation: Evaluation) -> list[list[int]]:
-    """A confusion matrix without weights. It does not hang on the order of the rows or the format of their file."""
+    """A confusion matrix without weights. It does not hang on the order of the rows or the format of their file.
+
+    For a file that gives only numbers, it has the labelled rows and the sum of each number, rounded.
+    """
+    rules = evaluation.rules
+    if not rules.answer_heads:
+        totals = (np.nansum(evaluation.value(name)) for name in filter(None, [rules.estimate, *rules.scores.values()]))
+        return [[*map(int, dataset.class_sizes), *(round(float(np.clip(total, -1e18, 1e18))) for total in totals)]]
     counts = tally(dataset.labels, evaluation.answers.labels, None, len(dataset.classes))
     return [list(map(int, row)) for row in counts[:-1]]
 
@@ -80,17 +94,25 @@ def _edit_record(result: Result, index: int) -> records.EditRecord:
         change=change,
         mended=effect.mended or 0,
         broken=effect.broken or 0,
+        steps=[step_record(step) for step in edit.rewrite.steps] if edit.rewrite else None,
         needs=sorted(other + 1 for other in result.needs[index]),
     )
 
 
 def _subsets(result: Result) -> list[records.SubsetRecord]:
-    job, count, found = result.job, len(result.edits), []
+    job, given, count, found = result.job, result.job.start.rules, len(result.edits), []
+    forecaster = Forecaster(given, job.dataset)
     for chosen in (subset for size in range(count) for subset in combinations(range(count), size)):
         if all(result.needs[index].issubset(chosen) for index in chosen):
-            counts = tally_with(result.before, [result.edits[index] for index in chosen], job.dataset)
-            rates = [records.RateRecord(**rate) for rate in job.objective.rates_reached(counts, job.dataset.classes)]
-            found.append(records.SubsetRecord([index + 1 for index in chosen], rates))
+            made, rates = [result.edits[index] for index in chosen], []
+            if job.objective.rates:
+                counts = tally_with(result.before, made, job.dataset)
+                rates = [
+                    records.RateRecord(**rate) for rate in job.objective.rates_reached(counts, job.dataset.classes)
+                ]
+            fitted = curves(forecaster.calibrated(apply_edits(given, made)))
+            lines = [format_directive(curve.directive(label)) for label, curve in fitted.items()]
+            found.append(records.SubsetRecord([index + 1 for index in chosen], rates, lines))
     return found
 
 

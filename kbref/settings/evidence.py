@@ -47,6 +47,12 @@ class EvidenceTuning:
     # How surprising the best predictor of the labels must be, beyond the log of the number tried, before any edit
     # is made. With this, labels drawn at random pass about once in 30 runs.
     signal: float = 4.0
+    # A curve has two numbers, so chance gains this many nats from refitting it about once in 100 runs. On much data
+    # the refit must also take this share off the log loss.
+    curve_price: float = 4.6
+    least_curve_gain: float = 0.002
+    # A column that ranks the rows this much as a numeric target does, and better than the formula, is a copy of it.
+    leak_correlation: float = 0.995
 
     # Standard errors of margin on a rate. A rate met exactly on the training rows fails on new ones half the time.
     rate_margin: float = 1.8

@@ -1,7 +1,7 @@
 """Write edits into the user's own text, so that all else stays byte for byte."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import SequenceMatcher
 from itertools import groupby, pairwise
 
@@ -11,6 +11,7 @@ from kbref.logic.directives import Directive
 from kbref.logic.edits import Edit, added_rules, by_head, by_value, edited_rules
 from kbref.logic.matching import telling_values
 from kbref.logic.rewrites import rewritten
+from kbref.logic.risks import Curve, curves
 from kbref.logic.rules import NEVER, Rule, RuleBase, column_directive
 from kbref.logic.spelling import format_terms
 from kbref.logic.words import QUOTED, STRENGTH
@@ -72,6 +73,19 @@ def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
 
 def with_directives(document: Document, directives: Sequence[Directive]) -> Document:
     return _changed(document, _directive_changes(document, directives))
+
+
+def with_curve_lines(document: Document, wanted: Mapping[str, Curve]) -> Document:
+    """A curve takes the place of the old one, or else stands below its risk line."""
+    lines = {
+        (line.word, line.texts[0]): found for found, line in document.directives() if line.word in ("risk", "curve")
+    }
+    changes = []
+    for label, curve in wanted.items():
+        text, old = format_directive(curve.directive(label)), lines.get(("curve", label))
+        if curve != curves(document.rules).get(label):
+            changes.append((old.start, old.end, text) if old else _after(document, lines["risk", label], [text]))
+    return _changed(document, changes)
 
 
 def _matching_as(old: RuleBase, new: Document) -> Document:

@@ -1,0 +1,56 @@
+"""The first stage of a fit, for files with named values: build a score or revise the values, then fit the curves."""
+
+from importlib import import_module
+
+import numpy as np
+
+from kbref.analysis.forecasting import Forecaster
+from kbref.diff import diff, score_changed
+from kbref.evaluate.forecasts import Gauge
+from kbref.evaluate.labels import label_index
+from kbref.logic.conditions import All, Compare
+from kbref.logic.expressions import Named, Number
+from kbref.logic.risks import curves, with_curves
+from kbref.logic.rules import NEVER, Rule, RuleBase
+from kbref.problem import Problem
+from kbref.settings import tuning
+
+
+def with_new_score(problem: Problem, label: str) -> RuleBase:
+    from kbref.search.scorecard import with_score
+
+    rules = with_score(problem.constraints, label, problem.seed)
+    heads = [head for own, head in rules.classes if label_index(label, [own]) is not None]
+    curve = curves(rules)[label]
+    if any(rule.body != NEVER for rule in rules.rules) or not heads or curve.slope <= 0:
+        return rules
+    # With no rules to keep, the score gives the answer too: from the total at which the label is likelier than not.
+    band = Compare(Named(rules.scores[label]), ">=", Number(float(np.ceil(-curve.intercept / curve.slope)) + 0.0))
+    return rules.with_concepts({heads[0]: [Rule(heads[0], All((band,)))]})
+
+
+def with_revised_values(problem: Problem, method: str) -> RuleBase:
+    """A method that cannot revise values has only been let through for a file in which all are locked."""
+    revise = getattr(import_module(f"kbref.methods.{method}"), "refine_values", None)
+    return revise(problem) if revise and problem.rules.live.values else problem.rules
+
+
+def with_fitted_curves(problem: Problem, revised: RuleBase) -> RuleBase:
+    """A score that was left alone keeps its curve, unless the rows show that to be off."""
+    given, dataset, settings = problem.rules, problem.dataset, tuning().evidence
+    forecaster = Forecaster(given, dataset)
+    revised = forecaster.calibrated(revised)
+    for label in (label for label in curves(given) if not score_changed(given, revised, label)):
+        refitted, gauge = (
+            with_curves(revised, {label: forecaster.fitted_curve(revised, label)}),
+            Gauge(label, "log_loss"),
+        )
+        old, new = (forecaster.score(rules, gauge) for rules in (revised, refitted))
+        is_sure = (new - old) * dataset.row_weights[dataset.is_scored].sum() / dataset.row_weight > settings.curve_price
+        if (
+            is_sure
+            and new - old > -old * settings.least_curve_gain
+            and problem.constraints.allows(diff(given, refitted))
+        ):
+            revised = refitted
+    return revised
