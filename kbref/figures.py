@@ -82,7 +82,7 @@ def stretch(line: Mapping[str, float]) -> str:
 def number_effect(moved: int, metric: str | None, gain: float | None) -> str:
     """What an edit does to a score or an estimate."""
     what = "estimate" if metric in ESTIMATE_METRICS.values() else "number" if metric is None else "risk"
-    words = f"changes the {what} on {moved:,} row{'s' * (moved != 1)}"
+    words = f"shifts the {what} on {moved:,} row{'s' * (moved != 1)}"
     return words if metric is None or gain is None else f"{words}: {Shown(metric).name} {Shown(metric)(gain, '+')}"
 
 

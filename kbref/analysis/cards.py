@@ -15,7 +15,7 @@ from kbref.logic.values import Addend, Cases, addends
 from kbref.logic.words import format_number
 
 # A total with fewer rows is pooled with the next, so that no line is one person's.
-LEAST_ROWS = 5
+LEAST_ROWS = 10
 
 
 def totals_of(evaluation: Evaluation, dataset: Dataset, label: str) -> Outcomes:
@@ -24,6 +24,13 @@ def totals_of(evaluation: Evaluation, dataset: Dataset, label: str) -> Outcomes:
     known = ~np.isnan(actual + totals)
     # Sums of tenths differ in their last digits with the order of their terms.
     return Outcomes.of(actual[known], totals[known].round(9), dataset.row_weights[known])
+
+
+def cards(evaluation: Evaluation, dataset: Dataset) -> dict[str, dict[str, Any]]:
+    rules = evaluation.rules
+    return {
+        label: card(rules, label, totals_of(evaluation, dataset, label), dataset.row_weight) for label in rules.scores
+    }
 
 
 def card(rules: RuleBase, label: str, totals: Outcomes, row_weight: float = 1) -> dict[str, Any]:

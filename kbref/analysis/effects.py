@@ -36,6 +36,11 @@ class Effect(NamedTuple):
     metric: str | None = None
     gain: float | None = None
 
+    @property
+    def changes_answers(self) -> bool:
+        """Whether `flipped` says more than `moved` does."""
+        return bool(self.flipped and (self.moves or self.mended is not None or self.flipped != self.moved))
+
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
 

@@ -26,6 +26,8 @@ def changes_in_words(found: Json | None) -> Iterator[str]:
     """Two versions. Actions and moves are the held-out ones, where there are any."""
     if found is None:
         return
+    from kbref.evaluate.actions import marked_rules
+
     risk, shown, where = found["risk"], found.get("held_out", found), ", held out" * ("held_out" in found)
     yield "\n" + heading(f"Actions{where} (as given -> revised)")
     rows = [
@@ -40,12 +42,7 @@ def changes_in_words(found: Json | None) -> Iterator[str]:
         yield "\n" + heading(f"Who moves{where}")
         rows = [[f"{move['from']} -> {move['to']}", *_cells(move)] for move in shown["moves"]]
         yield table(["from -> to", "rows", "share", f"rate of {risk}"], rows)
-    given, revised = ({rule["rule"]: rule for rule in found[side]["rules"]} for side in SIDES)
-    marked = [("- ", rule) for text, rule in given.items() if text not in revised]
-    marked += [("  " if text in given else "+ ", rule) for text, rule in revised.items()]
-    heads = list(dict.fromkeys(rule["head"] for rule in (*revised.values(), *given.values())))
-    marked.sort(key=lambda pair: heads.index(pair[1]["head"]))
-    yield from _rules(risk, marked, ", on the rows that chose the edits" * bool(where))
+    yield from _rules(risk, marked_rules(found), ", on the rows that chose the edits" * bool(where))
 
 
 def subgroups_in_words(column: str, groups: Json) -> str:
@@ -67,7 +64,7 @@ def _rules(risk: str, marked: list[tuple[str, Json]], where: str = "") -> Iterat
     ranked = sorted(range(len(marked)), key=lambda at: (not marked[at][0].strip(), -marked[at][1]["rows"]))
     rows = [
         [
-            mark + shorten(rule["rule"], RULE_WIDTH, placeholder=" ..."),
+            f"{mark} " * bool(mark) + shorten(rule["rule"], RULE_WIDTH, placeholder=" ..."),
             *_cells(rule)[::2],
             *_cells(rule["decides"])[::2],
         ]

@@ -68,10 +68,8 @@ def calibration_in_words(found: dict[str, Any]) -> str:
 def effect_in_words(effect: "Effect") -> str:
     if effect.moved is None:
         return _effect_on_answers(effect)
-    has_flips = effect.flipped and (effect.moves or effect.mended is not None or effect.flipped != effect.moved)
-    return number_effect(effect.moved, effect.metric, effect.gain) + (
-        f"; {_effect_on_answers(effect)}" if has_flips else ""
-    )
+    words = number_effect(effect.moved, effect.metric, effect.gain)
+    return f"{words}; {_effect_on_answers(effect)}" if effect.changes_answers else words
 
 
 def _effect_on_answers(effect: "Effect") -> str:

@@ -126,3 +126,12 @@ def _volume(sums: np.ndarray, whole: np.ndarray) -> dict[str, Any]:
         "cases": int(cases),
         "rate": case_weight / known_weight if known_weight else None,
     }
+
+
+def marked_rules(found: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """From `rules_compared`, the rules of both versions by head, marked "-" if gone, "+" if new, and else " "."""
+    given, revised = ({rule["rule"]: rule for rule in found[side]["rules"]} for side in ("given", "revised"))
+    marked = [("-", rule) for text, rule in given.items() if text not in revised]
+    marked += [(" " if text in given else "+", rule) for text, rule in revised.items()]
+    heads = list(dict.fromkeys(rule["head"] for rule in (*revised.values(), *given.values())))
+    return sorted(marked, key=lambda pair: heads.index(pair[1]["head"]))

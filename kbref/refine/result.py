@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kbref.analysis.cards import card, totals_of
+from kbref.analysis.cards import cards
 from kbref.analysis.effects import Catch, Effect, catches, edit_effects, new_columns
 from kbref.analysis.ranking import PathStep, score_path, worth_of
 from kbref.evaluate.actions import answers_compared, rules_compared
@@ -160,10 +160,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "size": {"given": job.start.rules.size, "revised": result.after.rules.size},
         "resamples": reruns,
         "held_out": held.as_json(),
-        "cards": {
-            label: card(after.rules, label, totals_of(after, dataset, label), dataset.row_weight)
-            for label in after.rules.scores
-        },
+        "cards": cards(after, dataset),
         "path": path,
         "rates": rates,
         "limit_costs": [cost._asdict() for cost in validation.limit_costs],

@@ -14,6 +14,7 @@ from kbref.syntax.wording import counted, numbered
 
 # A drawing may shrink to this share of its size to fit; past that it scrolls, so that it stays legible.
 LEAST_SCALE = 0.7
+FROM_FIGURES = ("Shown", "RATE_WORDS", "METRIC_WORDS", "NUMBER_COLUMNS", "figure", "number_columns", "number_effect")
 
 
 class Graph(NamedTuple):
@@ -25,7 +26,7 @@ class Graph(NamedTuple):
 
     @staticmethod
     def of(rules: RuleBase, against: RuleBase | None = None) -> "Graph | None":
-        if not rules.rules:
+        if not rules.rests_on:
             return None
         svg = draw.svg(rules, against)
         found = re.search(r'width="(\d+)', svg)
@@ -49,9 +50,8 @@ def _environment() -> jinja2.Environment:
         counted=counted,
         numbered=numbered,
         saving=figures.saving,
+        stretch=figures.stretch,
         count=lambda number: f"{round(number):,}",
     )
-    environment.globals.update(
-        Shown=figures.Shown, is_met=is_met, RATE_WORDS=figures.RATE_WORDS, METRIC_WORDS=figures.METRIC_WORDS
-    )
+    environment.globals.update({name: getattr(figures, name) for name in FROM_FIGURES}, is_met=is_met)
     return environment

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from kbref.analysis.cards import cards
 from kbref.analysis.difference import Difference
 from kbref.analysis.effects import Effect, new_columns
+from kbref.evaluate.actions import marked_rules
 from kbref.figures import Shown
 from kbref.logic.edits import Edit, decisions, prerequisites
 from kbref.logic.limits import LIMIT_WORDS
@@ -17,7 +19,7 @@ from kbref.refine.verdict import Verdict, comparison_verdict
 from kbref.report import provenance
 from kbref.report.changes import changes
 from kbref.report.markup import Graph, render
-from kbref.report.plots import Lines, score_lines
+from kbref.report.plots import Lines, calibration_lines, score_lines
 from kbref.report.tables import Confusion, Listing, large_groups
 from kbref.report.thresholds import LEAST_ROWS, Histogram, threshold_plots
 from kbref.review.judging import judge
@@ -58,21 +60,31 @@ class Page:
     apply: str | None = None
 
     def html(self) -> str:
-        sides = ("given", "revised")
+        sides, scored = ("given", "revised"), self.scored
+        scores = scored.as_json() if scored else {}
+        least = 0 if self.listing else LEAST_ROWS
+        numbers = [found.as_json() for found in scored.numbers] if scored else []
+        fifths = [
+            {side: [line for line in own[side].get("fifths", ()) if line["rows"] >= least] for side in sides}
+            for own in numbers
+        ]
+        has_classes = scored and scored.answers and not scored.dataset.actions
         return render(
             "page.html",
             page=self,
             name=Path(self.old.file if self.is_revision else self.new.file).name,
             evidence=self.evidence,
-            scores=self.scored.as_json() if self.scored else None,
-            confusions={side: Confusion.of(self.scored, side) for side in sides} if self.scored else {},
+            scores=scores,
+            answers=scores.get("answers") if "label" in scores else scores,
+            numbers=list(zip(numbers, map(calibration_lines, fifths), strict=True)),
+            volumes=marked_rules(self.evidence["actions"]) if self.evidence.get("actions") else (),
+            confusions={side: Confusion.of(scored, side) for side in sides} if scored and has_classes else {},
             changes=changes(self.old, self.edits),
             decisions={index: together for together in decisions(self.needs) for index in together},
             graph=Graph.of(self.new.rules, self.old.rules if self.edits else None),
             path=self._path(),
             subgroups={
-                column: large_groups(groups, 0 if self.listing else LEAST_ROWS)
-                for column, groups in self.evidence.get("subgroups", {}).items()
+                column: large_groups(groups, least) for column, groups in self.evidence.get("subgroups", {}).items()
             },
             versions=provenance.versions(),
             least_rows=LEAST_ROWS,
@@ -82,7 +94,7 @@ class Page:
         steps = self.evidence.get("path", ())
         if len(steps) < 2 or self.scored is None:
             return None
-        sign = -1 if Shown(self.scored.objective.name).is_cost else 1
+        sign = -1 if Shown(self.scored.as_json()["metric"]).is_cost else 1
         series = {key: [sign * step[key] for step in steps] for key in ("fitted", "held_out") if key in steps[0]}
         return score_lines([step["edits"] for step in steps], series, sign > 0)
 
@@ -134,6 +146,7 @@ def comparison_page(found: Difference, origin: Origin, rows: bool = False, logic
     }
     if judged:
         evidence |= {"catches": judged.catches, "path": [step._asdict() for step in judged.path]}
+        evidence |= {"actions": compared.actions, "cards": cards(compared.after, judged.scored.dataset)}
     return replace(
         page,
         verdict=comparison_verdict(len(edits), scored.as_json() if scored else None, compared.overall.flipped),

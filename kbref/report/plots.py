@@ -1,12 +1,11 @@
-"""Where the marks of the page's two kinds of plot go. The templates draw them as SVG."""
+"""Where the marks of the page's plots go. The templates draw them as SVG."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-WIDTH, HEIGHT = 440, 210
 LEFT, RIGHT, TOP, BOTTOM = 48, 424, 40, 172
 
 
@@ -33,9 +32,9 @@ class Scale(NamedTuple):
 
 
 class Lines(NamedTuple):
-    """`series` has, by name, each point's pixels."""
+    """`series` has, by name, each point's pixels, and then those of any interval's ends."""
 
-    series: dict[str, list[tuple[float, float]]]
+    series: dict[str, list[tuple[float, ...]]]
     across: list[Tick]
     up: list[Tick]
 
@@ -48,7 +47,7 @@ def round_step(least: float) -> float:
 
 def score_lines(edits: Sequence[int], series: dict[str, list[float]], is_share: bool) -> Lines:
     values = np.concatenate(list(series.values()))
-    step = round_step(max(np.ptp(values) / 4, 0.005))
+    step = round_step(max(np.ptp(values) / 4, 0.005 if is_share else np.abs(values).max() / 200 or 1))
     low, high = math.floor(values.min() / step) * step, math.ceil(values.max() / step) * step
     across = Scale(0, max(*edits, 1), LEFT, RIGHT)
     up = Scale(min(low, high - step), high, BOTTOM, TOP / 3)
@@ -59,4 +58,22 @@ def score_lines(edits: Sequence[int], series: dict[str, list[float]], is_share: 
         },
         [Tick(across(count), f"{count:g}") for count in across.marks(8, 1)],
         [Tick(up(score), f"{100 * score:g}%" if is_share else f"{score:g}") for score in up.marks(6, step)],
+    )
+
+
+def calibration_lines(fifths: dict[str, list[dict[str, Any]]]) -> Lines | None:
+    """From the calibration table of each version."""
+    top = max((max(line["stated"], line["interval"][1]) for lines in fifths.values() for line in lines), default=0)
+    if not top:
+        return None
+    step = round_step(top / 5)
+    across, up = (Scale(0, math.ceil(top / step) * step, *ends) for ends in ((LEFT, RIGHT), (BOTTOM, TOP)))
+    return Lines(
+        {
+            name: [
+                (across(line["stated"]), up(line["observed"]), *(up(end) for end in line["interval"])) for line in lines
+            ]
+            for name, lines in fifths.items()
+        },
+        *([Tick(scale(risk), f"{100 * risk:g}%") for risk in scale.marks(10, step)] for scale in (across, up)),
     )

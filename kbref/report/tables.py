@@ -8,7 +8,7 @@ import numpy as np
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.evaluate import scores
 from kbref.evaluate.evaluation import Evaluation
-from kbref.logic.edits import Edit
+from kbref.logic.edits import Edit, by_value
 from kbref.refine.held_out import HeldOut, widened
 
 # With more classes, a matrix has counts alone; with yet more, it gives way to a list of the commonest mistakes.
@@ -83,11 +83,16 @@ class Listing(NamedTuple):
     def of(before: Evaluation, after: Evaluation, edits: Sequence[Edit], dataset: Dataset | None) -> "Listing":
         """Those that were right come first. The columns are those that the edited rules read."""
         table = before.facts.table
-        old, new = (np.array(side.rules.labels, object)[side.answers.labels] for side in (before, after))
+        old, new = _answers(before, after), _answers(after, after)
         flipped = np.flatnonzero(old != new)
         answers = {"answer before": old, "answer after": new}
         if dataset is not None:
-            actual = np.where(dataset.labels == UNLABELLED, "", np.array(dataset.classes, object)[dataset.labels])
+            known = (
+                np.array(dataset.classes, object)[dataset.labels]
+                if dataset.amounts is None
+                else dataset.amounts.astype(object)
+            )
+            actual = np.where(dataset.labels == UNLABELLED, "", known)
             flipped = flipped[np.argsort(old[flipped] != actual[flipped], kind="stable")]
             answers = {"actual": actual, **answers}
         shown = flipped[:MOST_ROWS]
@@ -101,6 +106,15 @@ class Listing(NamedTuple):
         return Listing(len(flipped), ["where", *answers, *names], rows)
 
 
+def _answers(side: Evaluation, revised: Evaluation) -> np.ndarray:
+    """Where the revised file gives only a number, that is the answer."""
+    if revised.rules.answer_heads:
+        return np.array(side.rules.labels, object)[side.answers.labels]
+    name = side.rules.estimate or next(iter(side.rules.scores.values()), None)
+    values, which = np.unique(side.value(name) if name else np.full(side.facts.rows, np.nan), return_inverse=True)
+    return np.array(["" if np.isnan(value) else f"{value:.10g}" for value in values], object)[which]
+
+
 def _columns(before: Evaluation, after: Evaluation, edits: Sequence[Edit]) -> list[str]:
     names = [
         name
@@ -108,5 +122,10 @@ def _columns(before: Evaluation, after: Evaluation, edits: Sequence[Edit]) -> li
         for side, rule in ((after, edit.after), (before, edit.before))
         for atom in (rule.atoms if rule else ())
         for name in side.rules.columns_of(atom)
+    ]
+    names += [
+        name
+        for side in (after, before)
+        for name in side.rules.only(by_value(edits).keys() & side.rules.definitions).columns
     ]
     return [name for name in dict.fromkeys(names) if before.facts.table.find(name)][:MOST_COLUMNS]

@@ -9,6 +9,7 @@ import numpy as np
 
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.labels import observed
 from kbref.logic.conditions import FALSE, TRUE, Condition, as_cut
 from kbref.logic.edits import Edit, apply_edits
 from kbref.logic.expressions import Cell, Expression, Number
@@ -50,18 +51,24 @@ def threshold_plots(before: Evaluation, edits: Sequence[Edit], dataset: Dataset 
 
 
 def _histogram(before: Evaluation, edits: Sequence[Edit], edit: Edit, dataset: Dataset | None) -> Histogram | None:
-    assert edit.patch
-    was, now = as_cut(edit.patch.removed[0][1]), as_cut(edit.patch.added[0][1])
+    was, now = as_cut(edit.removed[0]), as_cut(edit.added[0])
     assert was and now
-    measure, values = was[0], before.facts.values(was[0])
-    if_true, if_false = (_answers_with(before, edits, edit, fixed) for fixed in (TRUE, FALSE))
+    measure, values = was[0], before.facts.under(apply_edits(before.rules, edits)).values(was[0])
+    if_true = if_false = np.zeros(len(values), int)
+    if edit.patch and edit.head in before.rules.beneath(before.rules.answer_heads):
+        if_true, if_false = (_answers_with(before, edits, edit, fixed) for fixed in (TRUE, FALSE))
     known = np.isfinite(values) & (True if dataset is None else dataset.labels != UNLABELLED)
     pivotal = known & (if_true != if_false)
     is_pivotal = bool(pivotal.sum() >= 4 * LEAST_ROWS)
     rows = pivotal if is_pivotal else known
     if rows.sum() < 2 * LEAST_ROWS or math.isinf(was[2].value):
         return None
-    series, names = _series(dataset, rows, pivotal, if_true, if_false)
+    is_of_answers = dataset is None or (pivotal.any() and not dataset.actions)
+    series, names = (
+        _outcomes(before, dataset, rows)
+        if dataset and not is_of_answers
+        else _series(dataset, rows, pivotal, if_true, if_false)
+    )
     values = values[rows]
     # A row on a threshold belongs to the bars on its own side: 2 is to the left of `> 2`, and to the right of `>= 2`.
     side = 1 if was[1] in (">", "<=") else -1
@@ -120,6 +127,15 @@ def _series(
     series = np.select([~pivotal[rows], labels == if_true[rows], labels == if_false[rows]], [2, 0, 1], 2)
     names = ("right if the condition holds", "right if it fails", "the same either way")
     return series, {int(kind): names[kind] for kind in np.unique(series)}
+
+
+def _outcomes(before: Evaluation, dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+    """For a cut that speaks for no label itself: 0 for the cases, or for rows above their estimate; else 1."""
+    if name := before.rules.estimate:
+        is_above = observed(dataset, None) > before.value(name)
+        return 1 - is_above[rows], {0: "above the old estimate", 1: "not above it"}
+    label = next(iter(before.rules.risks or before.rules.labels))
+    return 1 - (observed(dataset, label)[rows] == 1), {0: f"actually {label}", 1: "other"}
 
 
 def _edges(values: np.ndarray, old: float, new: float) -> np.ndarray:
