@@ -15,6 +15,7 @@ from kbref.data.table import Table
 from kbref.diff import diff
 from kbref.errors import InputError
 from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.labels import require_classes
 from kbref.extractors import tree
 from kbref.logic.directives import Directive
 from kbref.logic.naming import listed
@@ -42,13 +43,15 @@ def extract(
     A model that gives scores answers with the highest, or with 1 for a lone logit above 0; `classes` names those
     answers. `rules` lends its concepts and class lines. A fifth of `X` is kept back for the result's `fidelity`.
     """
+    given_file = Theory.of(rules or "").document
+    require_classes(given_file.rules, "extract")
     table, ask = table_from_frame(X), partial(_answers, model, classes)
     labels = column_from_values("the model's answers", ask(X))
     if len(labels) != len(table):
         raise InputError(f"X has {len(table)} rows, but the model gave {len(labels)} answers")
     limits = (Directive("metric", ("accuracy",)), *(Directive("forbid", (name,)) for name in listed(forbid)))
     options = Options(limits=limits, method="kbann", extractor="tree", seed=seed)
-    job = prepare(Theory.of(rules or "").document, table, options, labels)
+    job = prepare(given_file, table, options, labels)
     learning, held_out = (job.dataset.take(rows) for rows in split(job).folds[0])
     given, (codes, levels) = job.start.rules, labels.categories()
     positions = {levels[code]: label for code, label in zip(codes, job.dataset.labels, strict=True)}

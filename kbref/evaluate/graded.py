@@ -107,6 +107,7 @@ class Grading:
             raise InputError("strengths and cycles cannot be used together")
         self.rules, self.facts = rules, facts
         goals = [*product(rules.answer_heads, (True, not doubts)), *product(rules.roots, [True])]
+        goals += [(head, True) for head in rules.concepts if head in rules.derived]
         self.bodies = {
             (head, positive): [
                 Junction.of(rule.gate(positive == rule.is_for), rules, facts) for rule in rules.concepts[head]

@@ -160,6 +160,13 @@ def require_labels(rules: RuleBase, purpose: str) -> None:
         raise InputError(f"{purpose} needs answers that are labels, and cannot honour :- estimate({rules.estimate}).")
 
 
+def require_classes(rules: RuleBase, purpose: str) -> None:
+    """Refuses files in which no rule gives a label."""
+    require_labels(rules, purpose)
+    if rules.answers_by_risk:
+        raise InputError(f"{purpose} needs rules that answer, and cannot honour a score without bands; add one")
+
+
 def find_action(label: str, classes: Sequence[str], actions: Sequence[int], what: str) -> int:
     """`classes` and `actions` are a dataset's. An action may be spelled like an outcome, so each is sought apart."""
     return find_label(label, classes[: len(actions)], what, "actions")

@@ -10,6 +10,7 @@ import numpy as np
 
 from kbref.data.table import Table
 from kbref.errors import InputError, LimitError
+from kbref.evaluate.labels import require_classes
 from kbref.evaluate.scores import accuracy, macro_f1
 from kbref.experiments.attempts import Attempt, Fold, as_given, from_data, mean_sizes, refined
 from kbref.experiments.learners import LEARNERS, best_booster
@@ -24,6 +25,7 @@ from kbref.syntax.document import Document
 def compare(
     document: Document, table: Table, options: Options, methods: Sequence[str], workers: Workers
 ) -> dict[str, Any]:
+    require_classes(document.rules, "compare")
     jobs, refusals = {}, {}
     for method in methods:
         try:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.stats import t as student
 
 from kbref.errors import InputError, LimitError
+from kbref.evaluate.labels import require_classes
 from kbref.evaluate.scores import accuracy
 from kbref.experiments.attempts import Attempt, Fold, as_given, from_data, mean_sizes, refined
 from kbref.experiments.learners import LEARNERS, best_booster
@@ -23,6 +24,7 @@ MOST_TEST_ROWS = 20_000
 
 def curve(job: Job, sizes: Sequence[int], repeats: int, workers: Workers) -> dict[str, Any]:
     """With no `sizes`, the usual ones that the data allows."""
+    require_classes(job.start.rules, "curve")
     folds = repeated_folds(job, repeats)
     most = min(len(rows) for rows, _ in folds)
     sizes = sorted(set(sizes)) or [*(size for size in SIZES[:-1] if size * 1.25 < most), min(most, SIZES[-1])]

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kbref.evaluate.evaluation import Evaluation
-from kbref.logic.conditions import All, AtLeast, Condition, Missing, Name, Not, atoms, conjunction, negation
+from kbref.logic.conditions import All, AtLeast, Condition, Lacking, Missing, Name, Not, atoms, conjunction, negation
+from kbref.logic.expressions import Named
 from kbref.logic.naming import name_for
 from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.tidy import tidy_rule
@@ -102,10 +103,11 @@ class _Grower:
 
     def _decided(self, test: Condition) -> Condition | None:
         """The test, made false where it is unknown; None where that cannot be written."""
-        columns = [name for atom in atoms(test) for name in self.rules.columns_of(atom)]
-        guarded = conjunction([*(Not(Missing(name)) for name in dict.fromkeys(columns)), test])
+        values = [Lacking(Named(name)) for atom in atoms(test) for name in atom.reads if name in self.rules.definitions]
+        cells = [Missing(name) for atom in atoms(test) for name in self.rules.columns_of(atom)]
+        guarded = [conjunction([*map(Not, dict.fromkeys(gaps)), test]) for gaps in (values, cells) if gaps]
         holds = self.evaluation.holds
-        return next((form for form in (test, guarded) if (holds(form) | holds(form, positive=False)).all()), None)
+        return next((form for form in (test, *guarded) if (holds(form) | holds(form, positive=False)).all()), None)
 
 
 def _gain(inside: np.ndarray, total: np.ndarray) -> np.ndarray:

@@ -18,8 +18,10 @@ from torch import Tensor
 from kbref.data.dataset import Dataset
 from kbref.errors import InputError, InputWarning
 from kbref.evaluate.evaluation import Evaluation
-from kbref.logic.conditions import Condition, Letter, Name, as_cut, atoms, signed
+from kbref.logic.conditions import Atom, Condition, Letter, Name, as_cut, atoms, signed
+from kbref.logic.expressions import Named
 from kbref.logic.rules import NEVER, Rule, RuleBase, reach
+from kbref.logic.values import with_inner
 from kbref.network.compile import LinkSource, Wiring, compile_rules
 from kbref.network.inputs import Inputs, Ramp, SoftCut
 from kbref.network.model import Network
@@ -121,14 +123,23 @@ def _merged(saved: SavedNetwork, rules: RuleBase, is_readable: Callable[[str], b
         gone = saved.rules.below(kept) - rules.concepts.keys()
         kept |= {head: own for head, own in saved.rules.concepts.items() if head in gone}
         merged = rules.with_concepts(kept)
-        if not merged.cycles and all(map(is_readable, merged.live.columns)):
+        has_values = all(_has_values(atom, merged) for atom in merged.atoms)
+        if has_values and not merged.cycles and all(map(is_readable, merged.live.columns)):
             return merged, set(kept)
     return rules, set()
+
+
+def _has_values(atom: Atom, rules: RuleBase) -> bool:
+    """Whether the rules still define the values that a saved atom names."""
+    parts = (part for inner in with_inner([atom]) for side in inner.measures for part in side.parts())
+    return all(part.name in rules.definitions for part in parts if isinstance(part, Named))
 
 
 def _can_read(test: Condition, evaluation: Evaluation, readable: set[str | None]) -> bool:
     rules, table = evaluation.rules, evaluation.facts.table
     for atom in atoms(test):
+        if not _has_values(atom, rules):
+            return False
         if (isinstance(atom, Letter) and not rules.sequence) or not readable.issuperset(
             map(table.find, rules.columns_of(atom))
         ):

@@ -6,7 +6,18 @@ import numpy as np
 
 from kbref.data.dataset import Dataset
 from kbref.evaluate.facts import Facts
-from kbref.logic.conditions import AtLeast, Compare, Condition, Letter, Missing, Name, OneOf, as_cut, next_position
+from kbref.logic.conditions import (
+    AtLeast,
+    Compare,
+    Condition,
+    Lacking,
+    Letter,
+    Missing,
+    Name,
+    OneOf,
+    as_cut,
+    next_position,
+)
 from kbref.logic.expressions import Cell, Expression, Number
 from kbref.logic.rules import RuleBase
 from kbref.search.cuts import constant, quantile_cuts
@@ -57,7 +68,10 @@ def _arithmetic_tests(rules: RuleBase, dataset: Dataset, cuts: int) -> Iterator[
     """Other thresholds for the arithmetic that the rules already hold, such as `bill / minutes`."""
     facts = Facts(dataset.table, rules)
     for measure in dict.fromkeys(cut[0] for atom in rules.atoms if (cut := as_cut(atom))):
-        if not isinstance(measure, Cell | Number) and set(measure.columns) <= set(dataset.usable):
+        # A test of a value, put into a concept that the value rests on, would close a cycle.
+        is_settled = all(rules.is_locked(name) for name in rules.beneath(measure.reads) if name in rules.concepts)
+        is_usable = set(rules.columns_of(Lacking(measure))) <= set(dataset.usable)
+        if not isinstance(measure, Cell | Number) and is_settled and is_usable:
             yield from _cuts(measure, facts, cuts)
 
 

@@ -100,8 +100,11 @@ class GradedSearch:
         return self._with_cutoff(self._model(self._rounded(self._pruned(model))))
 
     def _signs(self, head: str) -> tuple[int, ...]:
-        """A locked head gains no rule, and nothing may speak against a locked rule."""
-        locked = [rule.locked for rule in self.given.concepts.get(head, ())]
+        """A locked head gains no rule, and nothing may speak against a locked rule.
+
+        A concept that a named value rests on cannot hold by degrees, and so counts as locked.
+        """
+        locked = [rule.locked or head in self.given.derived for rule in self.given.concepts.get(head, ())]
         return (1, -1) if not any(locked) else () if all(locked) else (1,)
 
     def _model(self, rules: RuleBase) -> Model:
@@ -167,9 +170,7 @@ class GradedSearch:
             return given.get(key(rule), 1.0 if rule.is_for else -1.0), settings.strength_price
 
         for simplify in (dropping, restoring):
-            trials = [
-                (rule, *simplify(rule)) for rule in model.rules.live.rules if not rule.locked and rule.body != NEVER
-            ]
+            trials = [(rule, *simplify(rule)) for rule in model.rules.live.rules if model.may_change(rule)]
             trials = [trial for trial in trials if np.isfinite(trial[2])]
             losses = [self._with_strength(model, rule, strength).loss - price for rule, strength, price in trials]
             for index in np.argsort(losses, kind="stable"):

@@ -74,11 +74,14 @@ class Model:
         """Minus the log-likelihood, in nats."""
         return -float(self.dataset.row_weights @ np.log(self._chance))
 
+    def may_change(self, rule: Rule) -> bool:
+        return not (rule.locked or rule.body == NEVER or rule.head in self.grading.rules.derived)
+
     def fitted(self, steps: int, pinned: Collection[Key] = (), holds_leaks: bool = True) -> "Model":
         """With the best strengths for all rules but the locked and the `pinned` ones. Leaks may be held weak."""
         heads = list(dict.fromkeys(head for head, _ in self.grading.bodies))
         rules = [rule for head in heads for rule in self.grading.rules.concepts[head]]
-        free = np.array([not (rule.locked or rule.body == NEVER or key(rule) in pinned) for rule in rules])
+        free = np.array([self.may_change(rule) and key(rule) not in pinned for rule in rules])
         start = np.concatenate([self.sizes[head] for head in heads])
         ends = np.cumsum([len(self.sizes[head]) for head in heads])[:-1]
         # L-BFGS first takes a step of length 1, which would jump to the bounds. So it works in smaller units.
