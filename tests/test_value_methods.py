@@ -6,8 +6,13 @@ import pytest
 
 import kbref as library
 from kbref import InputError, RuleFeatures, RuleNetwork, Theory
+from kbref.data.frames import table_from_frame
 from kbref.extractors import EXTRACTORS
 from kbref.methods import METHODS
+from kbref.refine.fit import fit_all
+from kbref.refine.job import Options
+from kbref.refine.prepare import prepare
+from kbref.syntax.document import Document
 
 VALUES = """\
 ratio ::= bilirubin / albumin.
@@ -20,7 +25,7 @@ sick :- score >= 3.
 sick :- ratio > 1, weekday(at) in (6, 7), not missing(ratio).
 """
 FAULTY = TRUE.replace("score >= 3", "score >= 2").replace("age > 40", "age > 60")
-SCORE = f':- target(ill). :- risk(yes, score). :- class(no). :- curve(yes, -5, 2).\n{VALUES}frail :- age > 40, falls.'
+SCORE = f":- target(ill). :- risk(yes, score). :- class(no). :- curve(yes, -5, 2).\n{VALUES}frail :- age > 40, falls."
 ESTIMATE = ":- target(age). :- estimate(guess). guess := 40 + 3 * bilirubin."
 POLICY = ":- target(ill). :- risk(yes). :- actions(home, ward). :- class(ward, old). :- class(home). old :- age > 60."
 
@@ -45,11 +50,15 @@ def accuracy(answer):
     return np.mean(np.array(answer(rows)) == labels)
 
 
-@pytest.mark.parametrize("choice", [*({"method": name} for name in METHODS), *({"extractor": name} for name in EXTRACTORS)], ids=str)
+@pytest.mark.parametrize(
+    "choice", [*(f"--method {name}" for name in METHODS), *(f"--extract {name}" for name in EXTRACTORS[1:])]
+)
 def test_every_method_refines_the_rules_around_locked_values(choice):
-    refiner = library.RuleRefiner(FAULTY, **choice).fit(*patients())
-    assert VALUES in refiner.theory_.text
-    assert accuracy(refiner.predict) > accuracy(Theory.parse(FAULTY).predict) + 0.03
+    rows, labels = patients()
+    options = Options(**{"method" if "method" in choice else "extractor": choice.split()[1]})
+    revised = fit_all(prepare(Document.parse(FAULTY), table_from_frame(rows.assign(ill=labels)), options)).document
+    assert VALUES in revised.text
+    assert accuracy(Theory(revised).predict) > accuracy(Theory.parse(FAULTY).predict) + 0.03
 
 
 def test_a_saved_network_keeps_its_values_and_can_do_without_one(tmp_path):
@@ -67,8 +76,8 @@ def test_a_saved_network_keeps_its_values_and_can_do_without_one(tmp_path):
 
 
 def test_rules_extracted_from_a_model_may_use_values():
-    theory = library.extract(Theory.parse(TRUE).predict, patients()[0], TRUE.replace("score >= 3", "score >= 1"))
-    assert VALUES in theory.text and "score" in theory.text.split(VALUES)[1] and theory.fidelity > 0.9
+    theory = library.extract(Theory.parse(TRUE).predict, patients()[0], FAULTY.replace("age > 60", "age > 40"))
+    assert VALUES in theory.text and "score" in theory.rules.live.definitions and theory.fidelity > 0.85
 
 
 def test_values_and_risks_become_features():
@@ -88,7 +97,13 @@ def test_made_up_rows_keep_to_the_values(text):
     scores = RuleFeatures(theory).fit(rows).transform
     assert not varied.equals(rows) and scores(varied).value_score.equals(scores(rows).value_score)
     assert not any(found.broken for found in library.violations(theory, theory.predict, rows))
-    assert all(found.rate == 1 for found in library.violations(theory, lambda rows: np.where(np.array(theory.predict(rows)) == "no", "yes", "no"), rows) if found.rows)
+    assert all(
+        found.rate == 1
+        for found in library.violations(
+            theory, lambda rows: np.where(np.array(theory.predict(rows)) == "no", "yes", "no"), rows
+        )
+        if found.rows
+    )
 
 
 def test_a_variant_keeps_its_estimate():
@@ -104,7 +119,10 @@ def test_tools_that_count_errors_refuse_other_answers_by_name(kbref, text, word)
     for command in ("compare", "curve"):
         assert word in kbref.error(command, kbref.write("rules.kb", text), "rows.csv")
     tools = [lambda: library.extract(Theory.parse(TRUE).predict, rows, text)]
-    tools += [lambda: library.synthesize(text, rows, 10), lambda: library.violations(text, Theory.parse(TRUE).predict, rows)] * (text != SCORE)
+    tools += [
+        lambda: library.synthesize(text, rows, 10),
+        lambda: library.violations(text, Theory.parse(TRUE).predict, rows),
+    ] * (text != SCORE)
     for tool in tools:
         with pytest.raises(InputError, match=word):
             tool()

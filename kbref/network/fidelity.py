@@ -66,12 +66,9 @@ class Fidelity:
         return with_tuned_atoms(rules, index, cuts, pivotal, self.constraints)[index]
 
     def fitted(self, rules: RuleBase, versions: Versions) -> RuleBase:
-        """Goes through the heads from the top down, and takes the best version of each rule.
-
-        Those that a named value rests on come first, or the rules above would make up for their faults.
-        """
+        """Goes through the heads from the top down, and takes the best version of each rule."""
         evaluation = Evaluation(rules, self.facts)
-        for head in sorted(reversed(list(rules.live.levels)), key=lambda head: head not in evaluation.rules.derived):
+        for head in reversed(list(rules.live.levels)):
             if not rules.is_locked(head):
                 best = self._best_rules(head, evaluation, versions)
                 evaluation = Evaluation(evaluation.rules.with_concepts({head: best}), self.facts, evaluation)
