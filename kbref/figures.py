@@ -86,6 +86,11 @@ def number_effect(moved: int, metric: str | None, gain: float | None) -> str:
     return words if metric is None or gain is None else f"{words}: {Shown(metric).name} {Shown(metric)(gain, '+')}"
 
 
+def plain_number(number: float | None) -> str:
+    """With enough digits to check a sum by hand, but no trace of floating point."""
+    return "unknown" if number is None else f"{number:z.{6 if abs(number) < 1e4 else 10}g}"
+
+
 def saving(amount: float) -> str:
     """What an edit does to the total cost."""
     size = f"{abs(amount):,.0f}" if abs(amount) >= 1_000 else f"{abs(amount):.4g}"

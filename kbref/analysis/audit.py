@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import combinations, islice, product
 
+from kbref.analysis.finding import Finding, rule_lines
+from kbref.analysis.layers import band_of, crisp
 from kbref.analysis.reasoner import Claim, Known, Reasoner, follows, supposing
 from kbref.analysis.subsumption import subsumed
+from kbref.analysis.value_audit import audit_values
 from kbref.logic.conditions import Name
 from kbref.logic.rules import NEVER, Rule
 from kbref.logic.spelling import format_condition
@@ -22,33 +24,19 @@ MOST_NAMED = 3
 MOST_SPELLINGS_COMPARED = 20_000
 
 
-@dataclass(frozen=True)
-class Finding:
-    """`rule` counts the head's rules from 0, and `other_line` is that of the rule or class to compare with."""
-
-    kind: str
-    line: int
-    head: str
-    message: str
-    rule: int | None = None
-    other_line: int | None = None
-
-
 def audit(document: Document) -> list[Finding]:
-    reasoner = Reasoner(document.rules)
+    """With strengths, rules that fire together add up and classes share a row, so neither is a fault."""
+    reasoner = Reasoner(crisp(document.rules))
     found = [finding for head in document.rules.concepts for finding in _in_concept(document, reasoner, head)]
-    found += [*_overlaps(document, reasoner), *_unused(document), *_misspelled(document)]
+    found += () if document.rules.is_graded else _overlaps(document, reasoner)
+    found += [*_unused(document), *_misspelled(document), *audit_values(document, reasoner)]
     return sorted(found, key=lambda finding: finding.line)
-
-
-def rule_lines(document: Document, head: str) -> list[int]:
-    return [document.line(statement) for statement in document.rule_statements[head]]
 
 
 def _in_concept(document: Document, reasoner: Reasoner, head: str) -> Iterator[Finding]:
     rules, claims, lines = document.rules.concepts[head], reasoner.rules(head), rule_lines(document, head)
     where = [supposing([claim]) for claim in claims]
-    covered = subsumed(claims, where) if len(rules) > 1 else {}
+    covered = subsumed(claims, where) if len(rules) > 1 and not document.rules.is_graded else {}
     this = f"this rule for {format_name(head)}"
     for index, (rule, claim, line) in enumerate(zip(rules, claims, lines, strict=True)):
         if where[index] is None:
@@ -101,7 +89,7 @@ def _overlaps(document: Document, reasoner: Reasoner) -> Iterator[Finding]:
     ]
     classes = [(texts[0], texts[1], line) for texts, line in stated if len(texts) == 2]
     if not stated:
-        classes = [(head, head, rule_lines(document, head)[0]) for head in rules.roots]
+        classes = [(head, head, rule_lines(document, head)[0]) for head in rules.answer_heads]
     for index, (label, head, line) in enumerate(classes):
         earlier = [other for other in classes[max(0, index - MOST_EARLIER_CLASSES) : index] if other[0] != label]
         rivals = list(islice((other for other in earlier if _may_meet(reasoner, head, other[1])), MOST_NAMED + 1))
@@ -113,6 +101,11 @@ def _overlaps(document: Document, reasoner: Reasoner) -> Iterator[Finding]:
         named += " and others" * (len(rivals) > MOST_NAMED)
         if all(known is None or any(follows(winner, known) for winner in winners) for known in where):
             kind, message = "shadowed_class", f"is never answered here: an earlier class always wins ({named})"
+        elif (band := band_of(rules, head)) and all(
+            (band_of(rules, other[1]) or [None])[0] == band[0] for other in rivals
+        ):
+            # The bands of a score are written to overlap.
+            continue
         else:
             kind, message = "classes_overlap", f"may overlap with {named}; the earlier class wins"
         yield Finding(kind, line, head, f"class {format_name(label)} {message}", other_line=rivals[0][2])
@@ -130,10 +123,10 @@ def _may_meet(reasoner: Reasoner, head: str, other: str) -> bool:
 
 def _unused(document: Document) -> Iterator[Finding]:
     rules = document.rules
-    needed = rules.below(rules.answer_heads)
     for head in rules.concepts:
-        if head not in needed:
-            why = "no answer rests on the rules that name it" if rules.used_by[head] else "no rule or class names it"
+        if head not in rules.live.concepts:
+            is_named = rules.used_by[head] or head in rules.derived
+            why = "no answer rests on the rules that name it" if is_named else "no rule or class names it"
             yield Finding(
                 "unused_concept", rule_lines(document, head)[0], head, f"{format_name(head)} is unused: {why}"
             )
@@ -143,8 +136,8 @@ def _misspelled(document: Document) -> Iterator[Finding]:
     """A slip in a concept's name leaves a head that nothing uses, and what looks like a yes/no column."""
     rules = document.rules
     strays = [head for head in rules.roots if not rules.classes or head not in rules.answer_heads]
-    flags = dict.fromkeys(name for rule in rules.rules for name in rule.names if name not in rules.concepts)
-    if len(rules.roots) < 2 or len(strays) * len(flags) > MOST_SPELLINGS_COMPARED:
+    flags = [atom.name for atom in rules.all_atoms if isinstance(atom, Name) and atom.name not in rules.concepts]
+    if len(rules.roots) + len(rules.values) < 2 or len(strays) * len(flags) > MOST_SPELLINGS_COMPARED:
         return
     for name in flags:
         for head in get_close_matches(name, strays, n=1, cutoff=0.8):

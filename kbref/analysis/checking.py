@@ -1,9 +1,11 @@
 """The audit of a rule file, completed by what a table shows. Without a table, it needs no numpy."""
 
+import math
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
-from kbref.analysis.audit import Finding, audit
+from kbref.analysis.audit import audit
+from kbref.analysis.finding import Finding
 from kbref.logic.limits import Limits
 from kbref.logic.rules import NEVER
 from kbref.logic.words import format_name
@@ -16,15 +18,20 @@ if TYPE_CHECKING:
 
 
 def check(document: Document, data: "tuple[Table, Target] | None") -> dict[str, Any]:
-    """What `check --json` prints. With data, `coverage` has a record for each rule, in the order of the file."""
-    document.plain("check").require_rules()
+    """What `check --json` prints. With data, `coverage` has a record for each rule, in the order of the file.
+
+    `branches` then has one for each branch of `cases`.
+    """
+    document.plain("check", but=["strengths"]).require_rules()
     Limits.of(document.rules.directives)
     findings, on_rows = _on_table(document, *data) if data else (audit(document), {})
-    size = {"rules": len(document.rules.rules), "concepts": len(document.rules.concepts)}
+    rules = document.rules
+    size = {"rules": len(rules.rules), "concepts": len(rules.concepts), "values": len(rules.values)}
     return {"findings": list(map(asdict, findings)), **size, **on_rows}
 
 
 def _on_table(document: Document, table: "Table", target: "Target") -> tuple[list[Finding], dict[str, Any]]:
+    from kbref.analysis.branches import branches_on
     from kbref.analysis.coverage import coverage, overruled
     from kbref.evaluate.binding import bind, warn_of_absent_values
     from kbref.evaluate.bits import count
@@ -32,7 +39,7 @@ def _on_table(document: Document, table: "Table", target: "Target") -> tuple[lis
     from kbref.evaluate.target import labelled, with_classes
 
     labels = target.require(document, table) if target.column else target.find(document, table)
-    if labels is None or labels.missing().all():
+    if labels is None or document.rules.estimate or labels.missing().all():
         rules, dataset = with_classes(document, None, target.positive), None
         table = bind(document, table, target.name(document))
         warn_of_absent_values(document, table)
@@ -40,7 +47,7 @@ def _on_table(document: Document, table: "Table", target: "Target") -> tuple[lis
         rules, dataset = labelled(document, table, target)
         table = dataset.table
     evaluation = Evaluation.of(rules, table)
-    lost = overruled(evaluation)
+    lost = {} if rules.is_graded else overruled(evaluation)
     findings = [
         replace(found, message=f"{found.message}, on {counted(lost[found.head], 'row')}")
         if found.kind == "classes_overlap"
@@ -49,13 +56,20 @@ def _on_table(document: Document, table: "Table", target: "Target") -> tuple[lis
         # The table has a column of that name, or binding would have failed.
         if found.kind != "likely_misspelling"
     ]
-    explained = {(found.head, found.rule) for found in findings if found.kind == "never_fires"}
+    explained = {(found.head, found.rule) for found in findings if found.kind in ("never_fires", "never_reached")}
     records = sorted(coverage(document, evaluation, dataset), key=lambda record: record.line)
     for record in records:
         head, index = record.head, record.rule
         if not record.fires and (head, index) not in explained and rules.concepts[head][index].body != NEVER:
             message = f"this rule for {format_name(head)} fires on no row"
             findings.append(Finding("no_rows", record.line, head, message, index))
+    branches, in_values = branches_on(document, evaluation)
+    dead = {(found.line, found.head, found.branch) for found in findings if found.kind == "never_taken"}
+    findings += [found for found in in_values if (found.line, found.head, found.branch) not in dead]
     findings.sort(key=lambda found: found.line)
-    undecided = count(evaluation.answers.undecided)
-    return findings, {"rows": len(table), "undecided": undecided, "coverage": list(map(asdict, records))}
+    if rules.estimate:
+        undecided = sum(map(math.isnan, evaluation.value(rules.estimate).tolist()))
+    else:
+        undecided = count(evaluation.answers.undecided)
+    on_rows = {"rows": len(table), "undecided": undecided, "coverage": list(map(asdict, records))}
+    return findings, on_rows | {"branches": list(map(asdict, branches)), "actions": list(rules.actions)}

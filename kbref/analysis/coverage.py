@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kbref.analysis.audit import rule_lines
+from kbref.analysis.degrees import all_grades
+from kbref.analysis.finding import rule_lines
 from kbref.data.dataset import UNLABELLED, Dataset
 from kbref.evaluate.bits import Bits, count, pack, unpack
 from kbref.evaluate.evaluation import Evaluation
@@ -19,7 +20,8 @@ MOST_ROWS_LISTED = 5
 class Coverage:
     """`only` counts the rows that no other rule of the head catches; `only_rows` has the first few, from 1.
 
-    `precision` is the share with `label` among the labelled rows that it fires on.
+    `precision` is the share with `label` among the labelled rows that it fires on. In a policy, `label` is the
+    outcome at risk. A rule with a strength fires where its body holds to any degree.
     """
 
     line: int
@@ -35,17 +37,22 @@ class Coverage:
 
 def coverage(document: Document, evaluation: Evaluation, dataset: Dataset | None) -> Iterator[Coverage]:
     rules, rows = evaluation.rules, evaluation.facts.rows
-    supported = _supported_labels(rules)
+    is_policy = dataset is not None and bool(dataset.actions)
+    supported = dict.fromkeys(rules.concepts, next(iter(rules.risks))) if is_policy else _supported_labels(rules)
+    grades = all_grades(evaluation) if rules.is_graded else None
     labelled = None if dataset is None else pack(dataset.labels != UNLABELLED)
     right = {label: pack(dataset.labels == at) for at, label in enumerate(dataset.classes)} if dataset else {}
-    for head in rules.concepts:
-        caught = [truth.holds for truth in evaluation.rule_truths[head]]
+    for head, own in rules.concepts.items():
+        if grades:
+            caught = [pack(grades.firing[head, rule.is_for][at] > 0) for at, rule in enumerate(own)]
+        else:
+            caught = [truth.holds for truth in evaluation.rule_truths[head]]
         once, twice = np.zeros_like(caught[0]), np.zeros_like(caught[0])
         for fired in caught:
             twice |= once & fired
             once |= fired
-        label = supported.get(head)
         for index, (line, fired) in enumerate(zip(rule_lines(document, head), caught, strict=True)):
+            label = supported.get(head) if own[index].is_for or is_policy else None
             only, fires = fired & ~twice, count(fired)
             scored = 0 if labelled is None or label is None else count(fired & labelled)
             precision = count(fired & right[label]) / scored if scored and label is not None else None
@@ -77,10 +84,12 @@ def _supported_labels(rules: RuleBase) -> dict[str, str]:
     for label, head in rules.classes:
         stated.setdefault(head, set()).add((label, True))
     effects = {head: set(stated.get(head, ())) for head in rules.concepts}
-    for head in reversed(list(rules.levels)):
+    for head in reversed(list(rules.depths)):
         for name, counts_for in (use for rule in rules.concepts[head] for use in rule.signed_names):
             if name in effects:
                 effects[name] |= {(label, side == counts_for) for label, side in effects[head]}
+    # What a concept does through a value is not followed.
+    effects = {head: found for head, found in effects.items() if head not in rules.derived}
     return {
         head: label for head, found in (effects | stated).items() if len(found) == 1 for label, side in found if side
     }

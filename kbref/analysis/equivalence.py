@@ -1,21 +1,25 @@
-"""Whether a concept became wider or narrower, decided by z3. Every example is confirmed by the evaluator."""
+"""Whether a concept became wider or narrower, and a value can differ, by z3. The evaluator confirms every example."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import z3
 
+from kbref.analysis.formulas import Formulas, Undecided
+from kbref.analysis.layers import resting_on
 from kbref.analysis.proof import truth_of
 from kbref.analysis.symbols import Case, Row
 from kbref.data.frames import table_from_frame
 from kbref.evaluate.evaluation import Evaluation
+from kbref.figures import plain_number
 from kbref.logic.canonical import canonical
 from kbref.logic.columns import ColumnType
 from kbref.logic.conditions import Atom, Letter, Name
-from kbref.logic.fold import fold
-from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.risks import with_bands
 from kbref.logic.rules import RuleBase
+from kbref.logic.values import with_inner
 
 VERDICTS = {(False, False): "equivalent", (True, False): "wider", (False, True): "narrower", (True, True): "neither"}
 # Seconds to look for an example that is easier to read, once one is known to exist.
@@ -47,37 +51,58 @@ class AnswerChange:
 
 
 @dataclass(frozen=True)
+class ValueChange:
+    """`verdict` is same, differ, unknown, added or dropped. On the case, None is an unknown number."""
+
+    name: str
+    verdict: str
+    case: Case | None = None
+    before: float | None = None
+    after: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
 class Meanings:
     concepts: list[ConceptChange]
     answers: AnswerChange
-
-
-class _Undecided(Exception):
-    """Its text says why."""
+    values: list[ValueChange]
 
 
 def compare(old: RuleBase, new: RuleBase, seconds: float) -> Meanings:
-    """Both have their class lines. Covers the concepts whose rules differ, and the classes that rest on them."""
-    prover = _Prover(old, new, seconds)
-    answers = {*old.answer_heads, *new.answer_heads} & prover.affected
-    heads = [head for head in {**old.levels, **new.levels} if head in prover.changed or head in answers]
-    verdicts = [prover.verdict(head, len(heads) + 1 - done) for done, head in enumerate(heads)]
-    return Meanings(verdicts, prover.answers())
+    """Both have their class lines. Covers what was edited, and the classes, scores and estimate that rest on that."""
+    prover = _Prover(with_bands(old), with_bands(new), seconds)
+    tops = {name for rules in (old, new) for name in (*rules.answer_heads, *rules.scores.values(), rules.estimate)}
+    shown = prover.changed | (prover.affected & tops)
+    heads = [head for head in {**old.levels, **new.levels} if head in shown]
+    # By its name in the new version, a value's name in the old.
+    names = {name: name for name in {**old.definitions, **new.definitions} if name in shown}
+    names |= {name: was for label, name in new.scores.items() if (was := old.scores.get(label, name)) != name}
+    left = len(heads) + len(names) + 1
+    values = [prover.value(was, name, left - done) for done, (name, was) in enumerate(names.items())]
+    verdicts = [prover.verdict(head, left - done) for done, head in enumerate(heads, len(names))]
+    return Meanings(verdicts, prover.answers(), values)
 
 
 def _changed(old: RuleBase, new: RuleBase, row: Row) -> set[str]:
-    def meaning(rules: RuleBase, head: str) -> object:
-        own = rules.concepts.get(head, ())
-        reads_letters = any(isinstance(atom, Letter) for rule in own for atom in rule.atoms)
-        return {canonical(rule.body) for rule in own}, reads_letters and rules.sequence
+    def tests(rules: RuleBase, name: str) -> Iterable[Atom]:
+        if name in rules.definitions:
+            return rules.definitions[name].atoms
+        return with_inner(atom for rule in rules.concepts.get(name, ()) for atom in rule.atoms)
 
-    def is_retyped(head: str) -> bool:
-        read = (name for rule in old.concepts.get(head, ()) for atom in rule.atoms for name in old.columns_of(atom))
-        return retyped and any(row.key(name) in row.unclear for name in read)
+    def meaning(rules: RuleBase, name: str) -> object:
+        reads_letters = rules.sequence and any(isinstance(atom, Letter) for atom in tests(rules, name))
+        bodies = {canonical(rule.body) for rule in rules.concepts.get(name, ())}
+        expression = name in rules.definitions and rules.definitions[name].expression
+        return bodies, expression, reads_letters and rules.sequence
+
+    def is_retyped(name: str) -> bool:
+        read = (column for atom in tests(old, name) for column in old.own_columns(atom))
+        return retyped and any(row.key(column) in row.unclear for column in read)
 
     retyped = old.column_types != new.column_types
-    heads = {*old.concepts, *new.concepts}
-    return {head for head in heads if meaning(old, head) != meaning(new, head) or is_retyped(head)}
+    names = {*old.rests_on, *new.rests_on}
+    return {name for name in names if meaning(old, name) != meaning(new, name) or is_retyped(name)}
 
 
 class _Prover:
@@ -86,16 +111,38 @@ class _Prover:
         self._versions = old, new
         self._row = Row(self._versions)
         self.changed = _changed(old, new, self._row)
-        self.affected = old.above(self.changed & old.concepts.keys()) | new.above(self.changed & new.concepts.keys())
-        # By version, where each concept or atom holds and where it fails.
-        self._sides: list[dict[Atom, tuple[z3.BoolRef, z3.BoolRef]]] = [{}, {}]
+        self.affected = resting_on(old, self.changed) | resting_on(new, self.changed)
+        self._formulas = [Formulas(rules, self._row, self._deadline) for rules in self._versions]
+
+    def value(self, was: str, name: str, questions_left: int) -> ValueChange:
+        old, new = self._versions
+        if was not in old.definitions or name not in new.definitions:
+            return ValueChange(name, "added" if name in new.definitions else "dropped")
+
+        def differ(one: Evaluation, other: Evaluation) -> bool:
+            return _number(one, was) != _number(other, name)
+
+        try:
+            parts = self._prepared([was], [name])
+            before, after = self._formulas[0].values[was], self._formulas[1].values[name]
+            goal = z3.Or(before.known != after.known, z3.And(before.known, before.number != after.number))
+            case = self._example(goal, parts, self._until(questions_left), differ)
+        except Undecided as why:
+            return ValueChange(name, "unknown", reason=str(why))
+        if case is None:
+            return ValueChange(name, "same")
+        one, other = (self._evaluated(part, case) for part in parts)
+        return ValueChange(name, "differ", case, _number(one, was), _number(other, name))
+
+    def _until(self, questions_left: int) -> float:
+        """One hard question must not use up the time of all the others."""
+        return time.monotonic() + (self._deadline - time.monotonic()) / min(questions_left, 3)
 
     def verdict(self, head: str, questions_left: int) -> ConceptChange:
         old, new = self._versions
         if head not in old.concepts or head not in new.concepts:
             return ConceptChange(head, "added" if head in new.concepts else "dropped")
-        # One hard question must not use up the time of all the others.
-        until = time.monotonic() + (self._deadline - time.monotonic()) / min(questions_left, 3)
+        until = self._until(questions_left)
 
         def example(goal: z3.BoolRef, fits: Callable[[bool | None, bool | None], object]) -> Case | None:
             return self._example(goal, parts, until, lambda *both: fits(*(truth_of(one, Name(head)) for one in both)))
@@ -103,17 +150,23 @@ class _Prover:
         gained = doubt = None
         try:
             parts = self._prepared([head], [head])
-            (held, failed), (holds, fails) = (known[Name(head)] for known in self._sides)
+            (held, failed), (holds, fails) = (formulas.sides[Name(head)] for formulas in self._formulas)
             gained = example(z3.And(holds, z3.Not(held)), lambda was, now: now and not was)
             lost = example(z3.And(held, z3.Not(holds)), lambda was, now: was and not now)
             if gained is None and lost is None:
                 doubt = example(failed != fails, lambda was, now: {was, now} == {False, None})
-        except _Undecided as why:
+        except Undecided as why:
             return ConceptChange(head, "unknown", gained, reason=str(why))
         return ConceptChange(head, VERDICTS[gained is not None, lost is not None], gained, lost, doubt)
 
     def answers(self) -> AnswerChange:
         old, new = self._versions
+        if old.estimate and new.estimate:
+            found = self.value(old.estimate, new.estimate, 1)
+            before, after = (None if found.case is None else plain_number(side) for side in (found.before, found.after))
+            return AnswerChange(found.verdict, found.case, before, after, found.reason)
+        if old.estimate or new.estimate:
+            return AnswerChange("differ", reason="one version answers with a number, and the other with a label")
         same_lines = all(old.said(word) == new.said(word) for word in ("class", "unknown"))
         if same_lines and self.affected.isdisjoint(old.answer_heads):
             return AnswerChange("same")
@@ -122,7 +175,7 @@ class _Prover:
             parts = self._prepared(old.answer_heads, new.answer_heads)
             goal = self._answer(0, labels) != self._answer(1, labels)
             case = self._example(goal, parts, self._deadline, lambda one, other: _label(one) != _label(other))
-        except _Undecided as why:
+        except Undecided as why:
             return AnswerChange("unknown", reason=str(why))
         if case is None:
             return AnswerChange("same")
@@ -133,65 +186,43 @@ class _Prover:
         assert rules.default is not None
         answer, undecided = z3.IntVal(labels.index(rules.default)), z3.BoolVal(False)
         for label, heads in reversed(rules.decisions):
-            holds, fails = zip(*(self._sides[version][Name(head)] for head in heads), strict=True)
+            holds, fails = zip(*(self._formulas[version].sides[Name(head)] for head in heads), strict=True)
             answer = z3.If(z3.Or(holds), labels.index(label), answer)
             undecided = z3.And(z3.Not(z3.Or(holds)), z3.Or(z3.Not(z3.And(fails)), undecided))
         unknown = rules.setting("unknown")
         return answer if unknown is None else z3.If(undecided, labels.index(unknown), answer)
 
-    def _prepared(self, *heads: Iterable[str]) -> list[RuleBase]:
-        """Writes the formulas of these concepts, by version. Returns the rules that they rest on."""
-        parts = []
-        for version, (rules, wanted) in enumerate(zip(self._versions, heads, strict=True)):
-            needed, known = sorted(rules.below(wanted), key=rules.levels.__getitem__), self._sides[version]
-            for head in needed:
-                if Name(head) in known:
-                    continue
-                shared = None if head in self.affected else self._sides[1 - version].get(Name(head))
-                holds, fails = shared or (self._formula(rules.gate(head, sign), version) for sign in (True, False))
-                known[Name(head)] = holds, fails
-            parts.append(RuleBase(tuple(rule for head in needed for rule in rules.concepts[head]), rules.directives))
-        return parts
-
-    def _formula(self, node: Node, version: int) -> z3.BoolRef:
-        def leaf(literal: Literal) -> z3.BoolRef:
-            if literal.atom not in self._sides[version]:
-                self._sides[version][literal.atom] = self._row.sides(literal.atom, self._versions[version])
-            return self._sides[version][literal.atom][not literal.positive]
-
-        return fold(node, leaf, self._gate)
-
-    def _gate(self, gate: Gate[z3.BoolRef]) -> z3.BoolRef:
-        if time.monotonic() > self._deadline:
-            raise _Undecided("out of time")
-        if gate.kind in ("true", "false"):
-            return z3.BoolVal(gate.kind == "true")
-        if gate.kind in ("and", "or"):
-            return (z3.And if gate.kind == "and" else z3.Or)(gate.parts)
-        return z3.Sum([z3.If(part, weight, 0) for weight, part in gate.inputs]) >= gate.threshold
+    def _prepared(self, *names: Sequence[str]) -> list[RuleBase]:
+        """Writes the formulas of these concepts or values, by version. Returns the rules that they rest on."""
+        for version, wanted in enumerate(names):
+            self._formulas[version].write(wanted, self._formulas[1 - version], self.affected)
+        return [rules.only(wanted) for rules, wanted in zip(self._versions, names, strict=True)]
 
     def _example(self, goal: z3.BoolRef, parts: Sequence[RuleBase], until: float, confirms: _Test) -> Case | None:
         """The plainest row that meets the goal, or None if there is none."""
         row = self._row
         columns = list(dict.fromkeys(row.key(name) for part in parts for name in part.columns))
         if unclear := row.unclear.intersection(columns):
-            raise _Undecided(f"the rules do not settle the type of column {min(unclear)!r}")
+            raise Undecided(f"the rules do not settle the type of column {min(unclear)!r}")
         facts = [goal, *row.possible(columns)]
         first = _solved(facts, until)
         if first is None:
             return None
         complete, whole, cents = row.complete(columns), row.rounded(columns, 0), row.rounded(columns, 2)
         plainest = complete + whole + row.unsigned(columns)
-        for wishes in (plainest, complete + whole, complete + cents, complete, whole, cents, []):
+        tried = [plainest, complete + whole, complete + cents, complete, whole, cents, []]
+        samples = row.samples()
+        for wishes in [samples + wishes for wishes in tried if samples] + tried:
             try:
                 model = _solved(facts + wishes, min(until, time.monotonic() + POLISH)) if wishes else first
-            except _Undecided:
+            except Undecided:
                 continue
             if model is not None:
                 case = row.case(model, columns)
                 if confirms(*(self._evaluated(part, case) for part in parts)):
                     return case
-        raise _Undecided("the solver's example does not hold up on a real row, as with rounding")
+        cause = "since it only samples log, month and like" if samples else "as with rounding"
+        raise Undecided(f"the solver's example does not hold up on a real row, {cause}")
 
     def _evaluated(self, rules: RuleBase, case: Case) -> Evaluation:
         types = {name: stored for name in case if (stored := self._row.declared(name))}
@@ -203,7 +234,7 @@ class _Prover:
 def _solved(facts: list[z3.BoolRef], until: float) -> z3.ModelRef | None:
     left = until - time.monotonic()
     if left <= 0:
-        raise _Undecided("out of time")
+        raise Undecided("out of time")
     solver = z3.Solver()
     solver.set(timeout=int(1000 * left) + 1)
     solver.add(facts)
@@ -211,8 +242,14 @@ def _solved(facts: list[z3.BoolRef], until: float) -> z3.ModelRef | None:
     if result == z3.unknown:
         if "keyboard" in solver.reason_unknown():
             raise KeyboardInterrupt
-        raise _Undecided("out of time" if time.monotonic() >= until else "the arithmetic is too hard for the solver")
+        raise Undecided("out of time" if time.monotonic() >= until else "the arithmetic is too hard for the solver")
     return solver.model() if result == z3.sat else None
+
+
+def _number(evaluation: Evaluation, name: str) -> float | None:
+    """To 12 digits, so that a sum in another order is no example of a difference."""
+    number = float(evaluation.value(name)[0])
+    return None if math.isnan(number) else float(f"{number:.12g}")
 
 
 def _label(evaluation: Evaluation) -> str:

@@ -1,19 +1,24 @@
-"""One row's answer: its proof, the nearest miss, and what would flip it."""
+"""One row's answer: its proof, the working of its values, the nearest miss, and what would flip it."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kbref.analysis.degrees import Degrees
 from kbref.analysis.flip import Flip, smallest_flip
+from kbref.analysis.layers import band_of, crisp
 from kbref.analysis.proof import Proof, Step, cell_of, truth_of
 from kbref.analysis.variants import Variants
+from kbref.analysis.working import Working, workings
 from kbref.data.table import Table
 from kbref.errors import InputError
 from kbref.evaluate.binding import bind
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.target import Target, for_predicting
 from kbref.logic.conditions import Name
+from kbref.logic.risks import with_bands
 from kbref.syntax.document import Document
 from kbref.syntax.wording import counted
 
@@ -27,18 +32,39 @@ class ClassProof:
 
 
 @dataclass(frozen=True)
+class Risk:
+    """`probability` is None where the score is unknown or has no curve."""
+
+    label: str
+    score: str
+    total: float | None
+    probability: float | None
+
+
+@dataclass(frozen=True)
 class Explanation:
-    """`fired` is None where no class holds. `unknown` has the classes that missing values left open."""
+    """`fired` is None where no class holds. `unknown` has the classes that missing values left open.
+
+    `answered_by` is class, action, risk, strengths or estimate. An action's `label` is the row's outcome. With
+    strengths, `degrees` has every class. An estimate's `prediction` is a number, and `error` that less the label.
+    """
 
     row: int
     place: str
-    prediction: str
     label: str | None
-    undecided: bool
-    fired: ClassProof | None
-    unknown: list[ClassProof]
-    nearest: ClassProof | None
-    flip: Flip | None
+    answered_by: str = "class"
+    prediction: str | float | None = None
+    undecided: bool = False
+    fired: ClassProof | None = None
+    unknown: Sequence[ClassProof] = ()
+    nearest: ClassProof | None = None
+    degrees: Sequence[ClassProof] = ()
+    probabilities: dict[str, float] = field(default_factory=dict)
+    cutoff: float | None = None
+    values: Sequence[Working] = ()
+    risks: Sequence[Risk] = ()
+    error: float | None = None
+    flip: Flip | None = None
 
 
 def find_row(table: Table, number: int | None, wanted: Sequence[tuple[str, str]]) -> int:
@@ -59,26 +85,62 @@ def explain(document: Document, table: Table, row: int, target: Target) -> Expla
     rules, labels = for_predicting(document, table, target), target.find(document, table)
     table = bind(document, table, target.name(document), rules)
     evaluation = Evaluation.of(rules, table.take(np.array([row])))
-    answer, proof = rules.labels[evaluation.answers.labels[0]], Proof(document, evaluation)
+    label = None if labels is None else labels.take(np.array([row]))
+    found = Explanation(row + 1, table.column(table.names[0]).place(row), None if label is None else cell_of(label))
+    beneath = crisp(rules).only(rules.derived) if rules.is_graded else rules
+    proof = Proof(document, Evaluation(beneath, evaluation.facts))
+    if rules.estimate:
+        amount = _known(evaluation.value(rules.estimate))
+        error = None if label is None or amount is None else _known(amount - label.numbers())
+        found = replace(found, answered_by="estimate", prediction=amount, undecided=amount is None, error=error)
+        return replace(found, values=workings(document, proof, [rules.estimate]))
+    cutoff = float(rules.setting("cutoff") or 0.5)
+    if rules.answers_by_risk:
+        found = replace(found, answered_by="risk", cutoff=cutoff)
+    elif (chances := evaluation.probabilities) is not None:
+        degrees = Degrees(document, evaluation, proof)
+        proofs = [ClassProof(label, degrees.concept(head)) for label, head in rules.classes]
+        by_label = dict(zip(rules.labels, chances[0].tolist(), strict=True))
+        found = replace(found, answered_by="strengths", degrees=proofs, probabilities=by_label, cutoff=cutoff)
+    else:
+        found = _with_classes(found, proof)
+    risks = {label: _known(chances) for label, chances in evaluation.risks.items()}
+    return replace(
+        found,
+        answered_by="action" if rules.actions else found.answered_by,
+        prediction=rules.labels[evaluation.answers.labels[0]],
+        undecided=bool(evaluation.answers.in_doubt[0]),
+        values=workings(document, proof, rules.scores.values()),
+        risks=[Risk(own, name, _known(evaluation.value(name)), risks.get(own)) for own, name in rules.scores.items()],
+        flip=smallest_flip(Variants(with_bands(rules), table, row)),
+    )
+
+
+def _known(numbers: np.ndarray) -> float | None:
+    return None if math.isnan(numbers[0]) else float(numbers[0])
+
+
+def _with_classes(found: Explanation, proof: Proof) -> Explanation:
+    evaluation, rules = proof.evaluation, proof.evaluation.rules
     truths = {line: truth_of(evaluation, Name(line[1])) for line in rules.classes}
     fired = next((line for line, truth in truths.items() if truth), None)
     earlier = rules.classes[: rules.classes.index(fired)] if fired else rules.classes
     rivals = [line for line in earlier if not fired or line[0] != fired[0]]
     unknown = [line for line in rivals if truths[line] is None][:MOST_UNKNOWN_CLASSES]
     missed = [] if fired else [line for line in rivals if line not in unknown]
-    nearest = min(missed, key=lambda line: proof.distance(Name(line[1])), default=None)
+
+    def distance(line: tuple[str, str]) -> tuple[float, float]:
+        band = band_of(rules, line[1])
+        return proof.distance(Name(line[1])), abs(evaluation.facts.values(band[0])[0] - band[1]) if band else 0
+
+    nearest = min(missed, key=distance, default=None)
 
     def proved(line: tuple[str, str]) -> ClassProof:
         return ClassProof(line[0], proof.concept(line[1]))
 
-    return Explanation(
-        row + 1,
-        table.column(table.names[0]).place(row),
-        answer,
-        None if labels is None else cell_of(labels.take(np.array([row]))),
-        bool(evaluation.answers.in_doubt[0]),
-        proved(fired) if fired else None,
-        [proved(line) for line in unknown],
-        proved(nearest) if nearest else None,
-        smallest_flip(Variants(rules, table, row)),
+    return replace(
+        found,
+        fired=proved(fired) if fired else None,
+        unknown=[proved(line) for line in unknown],
+        nearest=proved(nearest) if nearest else None,
     )

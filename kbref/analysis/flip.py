@@ -1,6 +1,6 @@
 """The fewest cells to change so that a row gets another answer. Each candidate is tried on the evaluator."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb
@@ -10,12 +10,13 @@ import numpy as np
 from kbref.analysis.effort import Effort, fewest_steps
 from kbref.analysis.variants import CellChange, Variants
 from kbref.evaluate.evaluation import Evaluation
-from kbref.logic.conditions import Name
+from kbref.logic.conditions import Name, as_cut
 from kbref.logic.gates import Literal, Node, all_of
 
 MOST_VARIANTS = 60_000
 MOST_GOALS = 3
 MOST_REPAIRS = 6
+MOST_PUSHED = 4
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ def smallest_flip(variants: Variants) -> Flip | None:
         if flips := _flipping(variants, sets, start):
             return Flip(*min(flips, key=_cost), exhaustive=True)
         size += 1
-    effort = _effort(variants, (), changes)
-    goals = [(len(steps), number, goal) for number, goal in enumerate(_goals(start)) if (steps := effort(goal))]
-    plans = [_planned(variants, goal, effort, changes, start) for *_, goal in sorted(goals)[:MOST_GOALS]]
+    plans: list[_Found | None] = [*_pushed(variants, changes, start)]
+    if not variants.rules.is_graded:
+        effort = _effort(variants, (), changes)
+        goals = [(len(steps), number, goal) for number, goal in enumerate(_goals(start)) if (steps := effort(goal))]
+        plans += [_planned(variants, goal, effort, changes, start) for *_, goal in sorted(goals)[:MOST_GOALS]]
     if not any(plans):
         others = _flipping(variants, variants.toward_others(start.answers.labels[0]), start)
         plans = [_pruned(variants, found, start) for found in sorted(others, key=_cost)[:MOST_GOALS]]
@@ -58,6 +61,24 @@ def _flipping(variants: Variants, sets: Sequence[tuple[CellChange, ...]], start:
     answers = variants.evaluation(sets).answers.labels if sets else np.zeros(0, int)
     flipped = np.flatnonzero(answers != start.answers.labels[0]).tolist()
     return [(variants.rules.labels[answers[at]], sets[at]) for at in flipped]
+
+
+def _pushed(variants: Variants, changes: Sequence[CellChange], start: Evaluation) -> Iterator[_Found]:
+    """Pushes each score, or probability, up and down: the changes that move it most alone are made first."""
+    rules = variants.rules
+    measures = [cut[0] for atom in rules.atoms if (cut := as_cut(atom)) and cut[0].is_derived]
+    if not (measures or rules.is_graded):
+        return
+    tried = variants.evaluation([(), *((change,) for change in changes)])
+    numbers = [tried.facts.values(measure) for measure in list(dict.fromkeys(measures))[:MOST_PUSHED]]
+    numbers += [] if tried.probabilities is None else list(tried.probabilities.T[:MOST_PUSHED])
+    for gains in (sign * (found[1:] - found[0]) for found in numbers for sign in (1, -1)):
+        best: dict[object, CellChange] = {}
+        for at in np.argsort(-gains.round(9), kind="stable")[: np.count_nonzero(gains > 0)]:
+            best.setdefault(changes[at].site, changes[at])
+        made = tuple(best.values())
+        if flips := _flipping(variants, [made[: size + 1] for size in range(len(made))], start):
+            yield _pruned(variants, flips[0], start)
 
 
 def _goals(start: Evaluation) -> list[Node]:

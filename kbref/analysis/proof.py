@@ -1,17 +1,32 @@
 """Why each concept is true, false or unknown on one row."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from kbref.analysis.branches import why_unknown
 from kbref.analysis.effort import fewest_steps
 from kbref.data.column import Column
 from kbref.evaluate.evaluation import Evaluation
-from kbref.logic.conditions import All, Atom, Condition, Group, Letter, Name, Term, as_cut, letters_between, unsigned
-from kbref.logic.expressions import Cell
+from kbref.figures import plain_number
+from kbref.logic.conditions import (
+    All,
+    Among,
+    Atom,
+    Condition,
+    Group,
+    Letter,
+    Name,
+    Term,
+    as_cut,
+    letters_between,
+    unsigned,
+)
+from kbref.logic.expressions import Expression, Named
 from kbref.logic.gates import lower
 from kbref.logic.spelling import format_condition, format_terms
+from kbref.logic.values import with_inner
 from kbref.logic.words import format_name, format_value
 from kbref.syntax.document import Document
 from kbref.syntax.wording import counted
@@ -21,7 +36,10 @@ DEEPEST = 40
 
 @dataclass(frozen=True)
 class Step:
-    """A condition on the row. `holds` is None for unknown; `line` is that of the rule whose conditions are `parts`."""
+    """A condition on the row. `holds` is None for unknown; `line` is that of the rule whose conditions are `parts`.
+
+    With strengths, a concept, a group of them or a rule has a `degree`, and holds if that is above 0.
+    """
 
     condition: str
     holds: bool | None
@@ -30,6 +48,7 @@ class Step:
     line: int | None = None
     cells: dict[str, str | None] = field(default_factory=dict)
     parts: Sequence["Step"] = ()
+    degree: float | None = None
 
 
 def truth_of(evaluation: Evaluation, condition: Condition) -> bool | None:
@@ -43,15 +62,23 @@ def cell_of(column: Column) -> str | None:
     return None if codes[0] < 0 else levels[codes[0]]
 
 
+def _formula_in(atom: Atom) -> Expression | None:
+    """What it compares with constants, if that is more than a name."""
+    measure = atom.measure if isinstance(atom, Among) else cut[0] if (cut := as_cut(atom)) else None
+    return measure if measure and measure.operands else None
+
+
 class Proof:
     """Over the first row of an evaluation. A concept is unfolded once, by its first rule that fires or its nearest."""
 
     def __init__(self, document: Document, evaluation: Evaluation) -> None:
         self._document = document
-        self._evaluation = evaluation
+        self.evaluation = evaluation
         self._rules = evaluation.rules
         self._effort = fewest_steps(self._rules, lambda leaf: frozenset(() if evaluation.bits(leaf).any() else [leaf]))
         self._unfolded: set[str] = set()
+        # The named values that the steps so far have mentioned.
+        self.values: list[str] = []
 
     def distance(self, condition: Condition) -> float:
         """How many conditions on columns keep this one from holding."""
@@ -59,14 +86,14 @@ class Proof:
         return math.inf if steps is None else len(steps)
 
     def concept(self, head: str, depth: int = 0) -> Step:
-        step = Step(format_name(head), truth_of(self._evaluation, Name(head)))
+        step = Step(format_name(head), truth_of(self.evaluation, Name(head)))
         if head in self._unfolded or depth > DEEPEST:
             return replace(step, note="as above" if head in self._unfolded else "too deep to unfold")
         self._unfolded.add(head)
         rules = self._rules.concepts[head]
 
         def nearness(index: int) -> tuple[bool, float]:
-            return truth_of(self._evaluation, rules[index].body) is not step.holds, self.distance(rules[index].body)
+            return truth_of(self.evaluation, rules[index].body) is not step.holds, self.distance(rules[index].body)
 
         index = min(range(len(rules)), key=nearness)
         line = self._document.line(self._document.rule_statements[head][index])
@@ -76,18 +103,18 @@ class Proof:
     def _members(self, group: Group, depth: int) -> Iterator[Step]:
         def run(item: tuple[int, Term]) -> object:
             index, (points, member) = item
-            return (points, truth_of(self._evaluation, member)) if isinstance(member, Letter) else index
+            return (points, truth_of(self.evaluation, member)) if isinstance(member, Letter) else index
 
         scored = any(points != 1 for points, _ in group.terms)
         for _, found in groupby(enumerate(group.terms), key=run):
             terms = [term for _, term in found]
             letters = [member for _, member in terms if isinstance(member, Letter)]
-            step = self._motif(letters) if letters else self._step(terms[0][1], depth)
+            step = self._motif(letters) if letters else self.step(terms[0][1], depth)
             yield replace(step, points=terms[0][0]) if scored else step
 
-    def _step(self, condition: Condition, depth: int) -> Step:
+    def step(self, condition: Condition, depth: int) -> Step:
         inner, positive = unsigned(condition)
-        holds, sign = truth_of(self._evaluation, condition), "" if positive else "not "
+        holds, sign = truth_of(self.evaluation, condition), "" if positive else "not "
         if isinstance(inner, Name) and inner.name in self._rules.concepts:
             step = self.concept(inner.name, depth)
             return step if positive else Step(format_condition(condition), holds, parts=[step])
@@ -100,34 +127,42 @@ class Proof:
         parts = list(self._members(inner, depth + 1))
         if isinstance(inner, All):
             return Step(f"{sign}all of", holds, parts=parts)
-        truths = [(points, truth_of(self._evaluation, member)) for points, member in inner.terms]
+        truths = [(points, truth_of(self.evaluation, member)) for points, member in inner.terms]
         note = f"scores {sum(points for points, truth in truths if truth)}"
         if unknown := sum(truth is None for _, truth in truths):
             note += f", with {counted(unknown, 'condition')} unknown"
         return Step(f"{sign}{inner.count} of", holds, note, parts=parts)
 
+    def inputs(self, tests: Iterable[Atom]) -> tuple[dict[str, str | None], str]:
+        """The cells that these atoms read themselves, and words for those and for the values that they name."""
+        facts, tests = self.evaluation.facts, list(with_inner(tests))
+        cells = {name: cell_of(facts.column(name)) for atom in tests for name in self._rules.own_columns(atom)}
+        named = dict.fromkeys(name for atom in tests for name in atom.reads if name in self._rules.definitions)
+        self.values += [name for name in named if name not in self.values]
+        words = {name: "missing" if cell is None else format_value(cell) for name, cell in cells.items()}
+        for name in named:
+            number = float(facts.values(Named(name))[0])
+            words[name] = plain_number(None if math.isnan(number) else number)
+        return cells, ", ".join(f"{format_name(name)} is {word}" for name, word in words.items())
+
     def _atom(self, condition: Condition, atom: Atom, holds: bool | None) -> Step:
-        facts = self._evaluation.facts
-        cells = {name: cell_of(facts.table.column(name)) for name in self._rules.columns_of(atom)}
-        notes = [
-            f"{format_name(name)} is {'missing' if cell is None else format_value(cell)}"
-            for name, cell in cells.items()
-        ]
-        if None not in cells.values():
-            if holds is None:
-                notes.append("so it divides by zero")
-            elif (cut := as_cut(atom)) and not isinstance(cut[0], Cell):
-                notes.append(f"so {cut[0]} is {facts.values(cut[0])[0]:.6g}")
+        facts, (cells, note) = self.evaluation.facts, self.inputs([atom])
+        notes = [note] * bool(note)
+        if holds is None and None not in cells.values():
+            unknown = (measure for measure in atom.measures if math.isnan(facts.values(measure)[0]))
+            notes += [f"as {why_unknown(facts, self._rules, measure)}" for measure in unknown][:1]
+        elif holds is not None and (measure := _formula_in(atom)):
+            notes.append(f"so {measure} is {plain_number(facts.values(measure)[0])}")
         return Step(format_condition(condition), holds, ", ".join(notes), cells=cells)
 
     def _motif(self, letters: Sequence[Letter]) -> Step:
         assert self._rules.sequence
         name, first = self._rules.sequence
-        sequence = cell_of(self._evaluation.facts.table.column(name))
+        sequence = cell_of(self.evaluation.facts.table.column(name))
         asked = ", ".join(format_terms([(1, letter) for letter in letters]))
         if sequence is None:
             return Step(asked, None, f"{format_name(name)} is missing", cells={name: None})
         found = [Letter(letter.position, sequence[letters_between(first, letter.position)]) for letter in letters]
         note = f"the row has {', '.join(format_terms([(1, letter) for letter in found]))}"
         cells: dict[str, str | None] = {f"@{letter.position}": letter.code for letter in found}
-        return Step(asked, truth_of(self._evaluation, letters[0]), note, cells=cells)
+        return Step(asked, truth_of(self.evaluation, letters[0]), note, cells=cells)

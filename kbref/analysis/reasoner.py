@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, product
 
 from kbref.analysis.regions import Regions
-from kbref.logic.conditions import Name
+from kbref.logic.conditions import Condition, Name
 from kbref.logic.fold import Side, fold_rules, needed_sides
-from kbref.logic.gates import Gate, Literal
+from kbref.logic.gates import Gate, Literal, lower
 from kbref.logic.rules import RuleBase
 
 # A subject is something that conditions test, such as `age`, and its regions are the ranges that they tell apart.
@@ -40,11 +40,15 @@ class Reasoner:
     def __init__(self, rules: RuleBase) -> None:
         self._regions = Regions(rules)
         self._subjects: dict[Hashable, int] = {}
-        sides = needed_sides(rules, product(rules.concepts, [True]))
+        sides = needed_sides(rules, [*product(rules.concepts, [True]), *product(rules.derived, [False])])
         self._claim = fold_rules(rules, self._literal, self._gate, sides, self._named)
 
     def concept(self, head: str) -> Claim:
         return self._claim(Literal(Name(head)))
+
+    def condition(self, condition: Condition) -> Claim:
+        """Of a branch of `cases` in the rule base."""
+        return self._claim(lower(condition))
 
     def rules(self, head: str) -> list[Claim]:
         """Each has the members of its rule's body as inputs."""

@@ -11,8 +11,8 @@ from collections.abc import Hashable, Iterator
 
 from kbref.logic.canonical import canonical, subject
 from kbref.logic.columns import BASES, folded
-from kbref.logic.conditions import Atom, Compare, Letter, Missing, Name, OneOf, as_cut, negation
-from kbref.logic.expressions import Absolute
+from kbref.logic.conditions import Among, Atom, Compare, Lacking, Letter, Missing, Name, OneOf, as_cut, negation
+from kbref.logic.expressions import Absolute, Cell, Expression, Named
 from kbref.logic.matching import apart, wanted
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import TRUTH
@@ -28,11 +28,13 @@ class Regions:
         points: dict[Hashable, set[float]] = defaultdict(lambda: {-math.inf})
         values: dict[str, set[str]] = defaultdict(set)
         sizes = set()
-        for atom in rules.atoms:
+        for atom in rules.all_atoms:
             if cut := as_cut(atom):
                 points[subject(atom)] |= {cut[2].value, math.nextafter(cut[2].value, math.inf)}
                 if isinstance(cut[0], Absolute):
                     sizes.add(subject(atom))
+            elif isinstance(atom, Among):
+                points[atom.subject] |= {*atom.numbers, *(math.nextafter(at, math.inf) for at in atom.numbers)}
             elif isinstance(atom, OneOf):
                 values[atom.column].update(atom.values)
         # One number stands for all those that no threshold tells apart from it.
@@ -57,7 +59,9 @@ class Regions:
     def consequences(self, atom: Atom, positive: bool) -> Iterator[Constraint]:
         """What else is then certain."""
         if not atom.is_always_known:
-            yield from (self.exactly(Missing(column), False) for column in self._rules.columns_of(atom))
+            gaps = [gap for measure in atom.measures for gap in _fatal_gaps(measure)]
+            gaps += [] if atom.measures else map(Missing, self._rules.columns_of(atom))
+            yield from (self.exactly(gap, False) for gap in gaps)
         if isinstance(atom, OneOf) and positive and (points := self._points.get(atom.column)):
             asked = wanted(atom.values, self._types.get(folded(atom.column)))
             # A word such as yes, which 1 also matches, is compared as that number.
@@ -76,13 +80,26 @@ class Regions:
             case Letter(position, code):
                 # The data may hold any of the 15 codes.
                 return position, sum(1 << found for found in range(1, 16) if not found & ~BASES[code]), 15
+            case Among(_, numbers):
+                points = self._points[atom.subject]
+                inside = sum(2 << at for at, point in enumerate(points) if point in numbers)
+                return ("measure", atom.subject), inside, len(points)
             case OneOf(column, values) if all(value in self._values[column] for value in values):
                 bits = self._values[column]
                 return ("value", column), sum({bits[value] for value in values}), len(bits) + 1
             case OneOf(column, values):
                 return (column, frozenset(values)), YES, 2
-            case Name() | Missing():
+            case Name() | Missing() | Lacking():
                 return atom, YES, 2
             case Compare(operator="<=" | ">="):
                 return canonical(negation(atom)), NO, 2
         return canonical(atom), YES, 2
+
+
+def _fatal_gaps(expression: Expression) -> Iterator[Atom]:
+    """The gaps that leave it unknown. `cases` and `coalesce` can do without a part."""
+    if isinstance(expression, Cell | Named):
+        yield Missing(expression.column) if isinstance(expression, Cell) else Lacking(expression)
+    elif expression.word not in ("cases", "coalesce"):
+        for operand in expression.operands:
+            yield from _fatal_gaps(operand)

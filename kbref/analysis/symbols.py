@@ -5,26 +5,17 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from fractions import Fraction
-from operator import add, mul, sub
 
 import numpy as np
 import z3
 
+from kbref.analysis.variants import texts_like
 from kbref.data.dates import spell_days
+from kbref.data.frames import column_from_values
+from kbref.evaluate.functions import OPERATIONS
 from kbref.logic.columns import BASES, CODES, ColumnType, Kind, folded
-from kbref.logic.conditions import (
-    COMPARISONS,
-    Atom,
-    Compare,
-    Letter,
-    Missing,
-    Name,
-    OneOf,
-    SameAs,
-    as_cut,
-    letters_between,
-)
-from kbref.logic.expressions import Cell, Expression, Number
+from kbref.logic.conditions import Atom, Letter, Like, Missing, Name, OneOf, SameAs, as_cut, letters_between
+from kbref.logic.expressions import CALENDAR
 from kbref.logic.matching import apart, wanted
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import TRUTH, YES_NO_PAIRS, loose
@@ -34,6 +25,11 @@ Case = dict[str, bool | int | float | str | None]
 FIRST_GUESSES: tuple[Kind, ...] = ("yes/no", "date", "number", "text")
 # A yes/no cell is spelled as one of `YES_NO_PAIRS`. Those before this place are words, which match every spelling.
 LETTERS_FROM = 2
+# The solver has no logarithm and no calendar, so an example takes their arguments from these.
+SAMPLES = {
+    "log": [float(f"{digit}e{power}") for power in range(-3, 8) for digit in (1, 2, 3, 5, 7)],
+    "month": [20_103.0 + 30 * month for month in range(12)],
+}
 
 
 class Row:
@@ -47,7 +43,7 @@ class Row:
             alike = Counter(map(folded, rules.columns))
             for name in rules.columns:
                 self._keys[name] = name if alike[folded(name)] > 1 else spellings.setdefault(folded(name), name)
-        atoms = {atom: rules for rules in versions for atom in rules.atoms}
+        atoms = {atom: rules for rules in versions for atom in rules.all_atoms}
         self._declared: dict[str, set[ColumnType]] = defaultdict(set)
         for rules in versions:
             for name, stored in rules.stated_types.items():
@@ -56,18 +52,20 @@ class Row:
         self._has_infinity = any((cut := as_cut(atom)) and math.isinf(cut[2].value) for atom in atoms)
         self._codes: dict[Hashable, tuple[int, str]] = {}
         self._letters: dict[str, dict[int, z3.BitVecRef]] = defaultdict(dict)
+        self._likes = [atom for atom in atoms if isinstance(atom, Like)]
+        self._samples: list[z3.BoolRef] = []
 
     def key(self, name: str) -> str:
         return self._keys[name]
 
-    def sides(self, atom: Atom, rules: RuleBase) -> tuple[z3.BoolRef, z3.BoolRef]:
-        """Where the atom is known to be true, and known to be false."""
-        is_plain = not (atom.measures or atom.is_always_known)
-        known = [z3.Not(_absent(self.key(name))) for name in rules.columns_of(atom) if is_plain]
+    def number(self, name: str) -> tuple[z3.BoolRef, z3.ArithRef]:
+        """Where a cell is there, and its number."""
+        return z3.Not(_absent(self.key(name))), _cell(self.key(name))
+
+    def test(self, atom: Atom, rules: RuleBase) -> tuple[z3.BoolRef, z3.BoolRef]:
+        """Where an atom on cells is known, and where it then holds."""
+        known = [z3.Not(_absent(self.key(name))) for name in rules.columns_of(atom) if not atom.is_always_known]
         match atom:
-            case Compare():
-                plain = atom.by_midnights()
-                test = COMPARISONS[plain.operator](*(self._measure(side, known) for side in plain.measures))
             case Missing(name):
                 test = _absent(self.key(name))
             case Name(name):
@@ -83,8 +81,33 @@ class Row:
                 letter = self._letters[column].setdefault(offset, z3.BitVec(f"letter {offset} {column}", 4))
                 test = letter & (15 ^ BASES[code]) == 0
             case _:
-                test = z3.Bool(f"holds {atom}")
-        return z3.And(*known, test), z3.And(*known, z3.Not(test))
+                test = _opaque(atom)
+        return z3.And(known), test
+
+    def sampled(self, word: str, known: z3.BoolRef, argument: z3.ArithRef) -> z3.ArithRef:
+        """A function of `SAMPLES`. A proof uses only that equal arguments give equal results."""
+        result = z3.Function(word, z3.RealSort(), z3.RealSort())(argument)
+        points = zip(SAMPLES[word], OPERATIONS[word](np.array(SAMPLES[word])).tolist(), strict=True)
+        tabled = [z3.And(argument == constant(at), result == constant(value)) for at, value in points]
+        self._samples.append(z3.Or(z3.Not(known), *tabled))
+        return result
+
+    def samples(self) -> list[z3.BoolRef]:
+        """Keeps to the cells for which the truth about those functions, and about `like`, is at hand."""
+        facts = list(self._samples)
+        for column in dict.fromkeys(self.key(atom.column) for atom in self._likes):
+            if self.types[column].kind == "text":
+                likes = [atom for atom in self._likes if self.key(atom.column) == column]
+                texts = ["other", *(text for atom in likes for text in texts_like(atom.pattern))]
+                texts += [text for _, text in self._codes.values()]
+                cells = column_from_values(column, texts).declare(self.types[column], texts)
+                fits = {atom: cells.like(atom.pattern).tolist() for atom in likes}
+                options = (
+                    z3.And(self._equals(column, text), *(_opaque(atom) == fits[atom][at] for atom in likes))
+                    for at, text in enumerate(texts)
+                )
+                facts.append(z3.Or(*options))
+        return facts
 
     def possible(self, columns: Iterable[str]) -> list[z3.BoolRef]:
         """What holds of these cells in any table."""
@@ -94,7 +117,7 @@ class Row:
             if levels := {"yes/no": 2, "ordered": len(stored.details)}.get(stored.kind):
                 facts.append(z3.Or([_cell(column) == level for level in range(levels)]))
             elif stored.kind == "number" and self._has_infinity:
-                facts.append(z3.Abs(_cell(column)) <= _constant(sys.float_info.max))
+                facts.append(z3.Abs(_cell(column)) <= constant(sys.float_info.max))
             facts += [letter != 0 for letter in self._letters[column].values()]
         return facts
 
@@ -140,22 +163,6 @@ class Row:
                 return dict(self._codes.values()).get(exact, f"other {exact}")
         return int(exact) if exact.denominator == 1 and abs(exact) < 2**53 else float(exact)
 
-    def _measure(self, expression: Expression, known: list[z3.BoolRef]) -> z3.ArithRef:
-        """Adds to `known` that no cell is missing and no divisor zero. Any other function is an opaque number."""
-
-        def leaf(part: Expression) -> z3.ArithRef:
-            if isinstance(part, Number):
-                return _constant(part.value)
-            name = self.key(part.column) if isinstance(part, Cell) else f"of {part}"
-            known.append(z3.Not(_absent(name)))
-            return _cell(name)
-
-        def divided(dividend: z3.ArithRef, divisor: z3.ArithRef) -> z3.ArithRef:
-            known.append(divisor != 0)
-            return dividend / divisor
-
-        return expression.fold(leaf, {"+": add, "-": sub, "*": mul, "/": divided, "abs": z3.Abs})
-
     def declared(self, column: str) -> ColumnType | None:
         """The type under which a cell is read. Text and yes/no are only guesses where no version states them."""
         stored = self.types[column]
@@ -178,7 +185,7 @@ class Row:
                 elif view == "day":
                     tests.append(z3.And(cell >= int(key), cell < int(key) + 1))
                 elif math.isfinite(key):
-                    tests.append(cell == _constant(key))
+                    tests.append(cell == constant(key))
         spelling = next((at for at, pair in enumerate(YES_NO_PAIRS) if loose(value) in pair), len(YES_NO_PAIRS) - 1)
         return z3.And(z3.Or(tests), _match(self._spelling(column), spelling))
 
@@ -189,8 +196,11 @@ class Row:
         for atom, rules in atoms.items():
             if isinstance(atom, OneOf):
                 words[self.key(atom.column)].update(atom.values)
-            for name in (atom.name,) if isinstance(atom, Name) and atom.name in self._keys else rules.columns_of(atom):
+            for name in (atom.name,) if isinstance(atom, Name) and atom.name in self._keys else rules.own_columns(atom):
                 asked[self.key(name)].add(_suggested(atom))
+            for part in (part for measure in atom.measures for part in measure.parts() if part.word in CALENDAR):
+                if dated := part.operands[0].scale:
+                    asked[self.key(dated)].add("date")
         pairs = [(self.key(atom.column), self.key(atom.other)) for atom in atoms if isinstance(atom, SameAs)]
         for first, second in pairs + pairs[::-1]:
             asked[first] = asked[second] = asked[first] | asked[second]
@@ -222,10 +232,14 @@ def _cell(column: str) -> z3.ArithRef:
     return z3.Real(f"cell {column}")
 
 
+def _opaque(atom: Atom) -> z3.BoolRef:
+    return z3.Bool(f"holds {atom}")
+
+
 def _absent(column: str) -> z3.BoolRef:
     return z3.Bool(f"missing {column}")
 
 
-def _constant(value: float) -> z3.ArithRef:
+def constant(value: float) -> z3.ArithRef:
     """As the decimal that the rule spells. Infinity is a number beyond every float."""
     return z3.RealVal(Fraction(repr(value).replace("inf", "1e309")))

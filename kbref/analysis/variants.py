@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 import numpy as np
 
@@ -17,8 +16,19 @@ from kbref.evaluate.bits import unpack
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.facts import Facts
 from kbref.logic.columns import ColumnType
-from kbref.logic.conditions import Atom, Compare, Letter, Missing, Name, OneOf, SameAs, as_cut, letters_between
-from kbref.logic.expressions import Cell
+from kbref.logic.conditions import (
+    Atom,
+    Lacking,
+    Letter,
+    Like,
+    Missing,
+    Name,
+    OneOf,
+    SameAs,
+    as_cut,
+    letters_between,
+)
+from kbref.logic.expressions import CALENDAR, Cell, Expression
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import days_of, number_of
 from kbref.logic.words import format_number
@@ -28,6 +38,8 @@ MOST_FORMULAS_SOLVED = 200
 MOST_ROWS_SEARCHED = 10_000
 MOST_OTHERS = 20
 _PROBES = 65
+# The days from one hour, weekday or month to the next, and how many steps each way reach them all.
+_CALENDAR_STEPS = dict(zip(CALENDAR, [(1 / 24, 23), (1, 6), (28, 7)], strict=True))
 
 
 @dataclass(frozen=True)
@@ -57,12 +69,12 @@ class Variants:
         self._types = {name: table.column(name).type for name in self._cells}
         self._types |= {name: ColumnType("date") for name, stored in self._types.items() if stored.kind == "date"}
         self._scales: dict[str, tuple[int, float]] = {}
-        for atom in self.rules.atoms:
-            for name in (table.column(name).name for name in rules.columns_of(atom)):
+        for atom in self.rules.all_atoms:
+            for name in (table.column(name).name for name in rules.own_columns(atom)):
                 # A column of one value, or of none, does not show its type.
                 if isinstance(atom, Name) and self._types[name].kind != "yes/no":
                     self._types[name] = ColumnType("yes/no")
-                elif isinstance(atom, Compare) and table.column(name).missing().all():
+                elif atom.measures and table.column(name).missing().all():
                     self._types[name] = rules.column_types.get(name, ColumnType("number"))
 
     def evaluation(self, variants: Sequence[Sequence[CellChange]]) -> Evaluation:
@@ -70,28 +82,52 @@ class Variants:
 
     def changes(self) -> list[CellChange]:
         """Values on both sides of each condition, nearest first."""
-        formulas = (atom for atom in self.rules.atoms if isinstance(atom, Compare) and not _is_plain_cut(atom))
-        solved = set(islice(formulas, MOST_FORMULAS_SOLVED))
+        # A definition's own atom tests nothing; those that measure the value do.
+        whole = {definition.atoms[0] for definition in self.rules.values}
+        tests = [atom for atom in self.rules.all_atoms if atom not in whole]
+        formulas = [(atom, name) for atom in tests if not _is_plain_cut(atom) for name in self._measured(atom)]
         found: dict[CellChange, None] = {}
-        for atom in self.rules.atoms:
-            for name in self.rules.columns_of(atom):
+        for atom in tests:
+            for name in self.rules.own_columns(atom) if _is_plain_cut(atom) or not atom.measures else ():
                 column = self._table.column(name)
                 if isinstance(atom, Letter):
                     found |= dict.fromkeys(self._letters(column.name, atom.position))
-                elif not isinstance(atom, Compare):
+                elif atom.measures:
+                    found |= dict.fromkeys(self._moves(column, self._crossings(atom, column)))
+                else:
                     found |= {
                         CellChange(column.name, None, self._cells[column.name], value): None
                         for value in self._values(atom, column)
                     }
-                elif _is_plain_cut(atom) or atom in solved:
-                    found |= dict.fromkeys(self._moves(column, self._crossings(atom, column)))
+        for atom, name in formulas[:MOST_FORMULAS_SOLVED]:
+            column = self._table.column(name)
+            found |= dict.fromkeys(self._moves(column, self._crossings(atom, column) + self._times(atom, column)))
+            if isinstance(atom, Lacking):
+                found[CellChange(column.name, None, self._cells[column.name], None)] = None
         return sorted((change for change in found if change.before != change.after), key=lambda change: change.distance)
+
+    def _parts(self, atom: Atom) -> list[Expression]:
+        """Of its measures, and of the values beneath them."""
+        beneath = self.rules.beneath(atom.reads) if atom.measures else ()
+        named = [definition.expression for definition in self.rules.values if definition.name in beneath]
+        return [part for whole in (*atom.measures, *named) for part in whole.parts()]
+
+    def _measured(self, atom: Atom) -> list[str]:
+        """The columns whose numbers go into its arithmetic. Those that only choose a branch have their own atoms."""
+        return list(dict.fromkeys(part.column for part in self._parts(atom) if isinstance(part, Cell)))
+
+    def _times(self, atom: Atom, column: Column) -> list[float]:
+        """The other hours, weekdays or months near a date, where the atom asks for those."""
+        now = self._number(column.name, self._cells[column.name])
+        words = {part.word for part in self._parts(atom) if column.name in map(self._table.find, part.columns)}
+        steps = [found for word, found in _CALENDAR_STEPS.items() if word in words and math.isfinite(now)]
+        return [now + days * step for days, most in steps for step in range(-most, most + 1) if step]
 
     def toward_others(self, answer: int) -> list[tuple[CellChange, ...]]:
         """For a few rows of the table that get another answer, the changes that turn this row into each."""
         sample = self._table.take(np.arange(0, len(self._table), 1 + len(self._table) // MOST_ROWS_SEARCHED))
         others = np.flatnonzero(Evaluation.of(self.rules, sample).answers.labels != answer)[:MOST_OTHERS]
-        positions = sorted({atom.position for atom in self.rules.atoms if isinstance(atom, Letter)})
+        positions = sorted({atom.position for atom in self.rules.all_atoms if isinstance(atom, Letter)})
         lettered = sample.column(self.rules.sequence[0]).name if self.rules.sequence and positions else None
 
         def changes(other: Table) -> Iterator[CellChange]:
@@ -152,7 +188,7 @@ class Variants:
         # The table's own values on each side, since a cell may match a rule's value only loosely.
         inside = atom.holds(Facts(self._table, self.rules))
         seen = [[levels[code] for code in np.unique(codes[rows & (codes >= 0)])[:12]] for rows in (inside, ~inside)]
-        named = atom.values if isinstance(atom, OneOf) else ()
+        named = atom.values if isinstance(atom, OneOf) else texts_like(atom.pattern) if isinstance(atom, Like) else ()
         return [*(seen[0] or (value for value in named if self._fits(column.name, value))), *seen[1]]
 
     def _fits(self, name: str, value: str) -> bool:
@@ -171,7 +207,7 @@ class Variants:
             self._scales[column.name] = places, float(numbers.std() if len(numbers) else 0) or 1.0
         return self._scales[column.name]
 
-    def _crossings(self, atom: Compare, column: Column) -> list[float]:
+    def _crossings(self, atom: Atom, column: Column) -> list[float]:
         """The values closest to where the comparison turns, with the other cells as they are."""
         places, spread = self._scale(column)
         step = 10.0**-places
@@ -223,6 +259,11 @@ class Variants:
         return days_of(cell) if stored.kind == "date" else number_of(cell)
 
 
-def _is_plain_cut(atom: Compare) -> bool:
+def texts_like(pattern: str) -> list[str]:
+    """A short and a longer text that fit a pattern."""
+    return [text for filler in ("", "x") if (text := pattern.replace("_", "x").replace("%", filler))]
+
+
+def _is_plain_cut(atom: Atom) -> bool:
     cut = as_cut(atom)
     return cut is not None and isinstance(cut[0], Cell)

@@ -1,3 +1,4 @@
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,8 @@ import click
 from kbref.cli import options
 from kbref.cli.output import say_result, table
 from kbref.figures import percent
+
+LONGEST_BRANCH = 45
 
 
 @options.command("check")
@@ -29,13 +32,29 @@ def _in_words(result: dict[str, Any], rules: Path) -> Iterator[str]:
     for found in (findings := result["findings"]):
         yield f"{rules}:{found['line']}: {found['message']}" + click.style(f"  [{found['kind']}]", dim=True)
     if "coverage" in result:
-        yield from [""] * bool(findings) + [_coverage_table(result["coverage"]), ""]
+        yield from [""] * bool(findings)
+        yield from [_coverage_table(result["coverage"], bool(result["actions"])), ""] if result["coverage"] else ()
+        yield from [_branch_table(result["branches"]), ""] if result["branches"] else ()
         yield f"{counted(result['rows'], 'row')}, {result['undecided']:,} undecided because of missing values"
-    size = f"{counted(result['rules'], 'rule')} for {counted(result['concepts'], 'concept')}"
-    yield f"{size}: {counted(len(findings), 'finding') if findings else 'no findings'}"
+    sizes = [f"{counted(result['rules'], 'rule')} for {counted(result['concepts'], 'concept')}"] * bool(result["rules"])
+    sizes += [counted(result["values"], "named value")] * bool(result["values"])
+    yield f"{', '.join(sizes)}: {counted(len(findings), 'finding') if findings else 'no findings'}"
 
 
-def _coverage_table(records: list[dict[str, Any]]) -> str:
+def _branch_table(records: list[dict[str, Any]]) -> str:
+    def short(text: str) -> str:
+        return textwrap.shorten(text, LONGEST_BRANCH, placeholder=" ...")
+
+    places = [f"{record['head']}:{record['line']}" for record in records]
+    width = max(map(len, [*places, "value:line"]))
+    rows = [
+        [f"{place:{width}}  {short(one['branch'])}", short(one["gives"]), f"{one['rows']:,}", percent(one["coverage"])]
+        for place, one in zip(places, records, strict=True)
+    ]
+    return table([f"{'value:line':{width}}  branch", "gives", "rows", "coverage"], rows)
+
+
+def _coverage_table(records: list[dict[str, Any]], is_policy: bool) -> str:
     scored = any(record["precision"] is not None for record in records)
     rows = [
         [
@@ -47,4 +66,5 @@ def _coverage_table(records: list[dict[str, Any]]) -> str:
         + [percent(record["precision"]), record["label"] or "-"] * scored
         for record in records
     ]
-    return table(["head:line", "fires", "coverage", "only it"] + ["precision", "for"] * scored, rows)
+    last = ["rate", "of"] if is_policy else ["precision", "for"]
+    return table(["head:line", "fires", "coverage", "only it"] + last * scored, rows)

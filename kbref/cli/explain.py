@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,13 +7,17 @@ import click
 
 from kbref.cli import options
 from kbref.cli.output import heading, say_result
+from kbref.figures import percent, plain_number
+from kbref.logic.words import format_name
 
 if TYPE_CHECKING:
     from kbref.analysis.explanation import Explanation
     from kbref.analysis.flip import Flip
     from kbref.analysis.proof import Step
+    from kbref.analysis.working import Item
 
 TRUTHS = {True: ("yes", "green"), False: ("no ", "red"), None: ("?  ", "yellow")}
+MOST_LISTED = 3
 
 
 @options.command("explain")
@@ -31,17 +35,35 @@ def command(
 
     if (row is None) == (not where) or not all("=" in pair for pair in where):
         raise click.UsageError("choose the row with either --row N or --where COLUMN=VALUE")
-    document, table = options.document(rules).plain("explain"), reading.table(data)
+    document, table = options.document(rules).plain("explain", but=["strengths"]), reading.table(data)
     wanted = [(name, value) for name, _, value in (pair.partition("=") for pair in where)]
     found = explain(document, table, find_row(table, row, wanted), reading.target)
-    say_result(asdict(found), [*_account(found), "", *_flip(found.flip)], as_json)
+    flip = [] if found.answered_by == "estimate" else ["", *_flip(found.flip)]
+    say_result(asdict(found), [*_verdict(found), *_classes(found), *_values(found), *flip], as_json)
 
 
-def _account(found: "Explanation") -> Iterator[str]:
-    labelled = f"; it is labelled {found.label}" if found.label is not None else ""
-    yield f"Row {found.row} ({found.place}) gets the answer {heading(found.prediction)}{labelled}."
-    if found.undecided:
-        yield "The row is undecided: a class is unknown, because of a missing value or a division by zero."
+def _verdict(found: "Explanation") -> Iterator[str]:
+    noun = found.answered_by if found.answered_by in ("action", "estimate") else "answer"
+    answer = found.prediction if isinstance(found.prediction, str) else plain_number(found.prediction)
+    gets = "no estimate" if found.prediction is None else f"the {noun} {heading(answer)}"
+    known_as = "its outcome is" if noun == "action" else "it is labelled"
+    labelled = "" if found.label is None else f"; {known_as} {found.label}"
+    error = "" if found.error is None else f", so the error is {_signed(found.error)}"
+    yield f"Row {found.row} ({found.place}) gets {gets}{labelled}{error}."
+    if found.undecided and noun != "estimate":
+        yield "The row is undecided: a class is unknown, because of a missing value or arithmetic that has no result."
+    if found.probabilities:
+        chances = ", ".join(f"{label} {percent(chance)}" for label, chance in found.probabilities.items())
+        yield f"Probabilities: {chances}" + f"; the cutoff is {percent(found.cutoff)}" * (found.cutoff != 0.5) + "."
+
+
+def _classes(found: "Explanation") -> Iterator[str]:
+    left = 1.0
+    for one in found.degrees:
+        degree = one.proof.degree or 0.0
+        share = f", of the {percent(left)} that earlier classes leave, so {percent(left * degree)}" * (left < 1)
+        yield from ("", f"Class {one.label} holds to {degree:.4g}{share}:", *_tree(one.proof, "  "))
+        left *= 1 - degree
     sections = [("Class {} holds:", found.fired), *(("Class {} is unknown:", one) for one in found.unknown)]
     for title, proved in [*sections, ("No class holds. The nearest that fails is {}:", found.nearest)]:
         if proved:
@@ -50,11 +72,50 @@ def _account(found: "Explanation") -> Iterator[str]:
 
 def _tree(step: "Step", indent: str) -> Iterator[str]:
     word, colour = TRUTHS[step.holds]
+    word = word if step.degree is None else f"{step.degree:.4g}".ljust(3)
     points = "" if step.points is None else f"{step.points}: "
-    note = click.style(f"  ({step.note})", dim=True) if step.note else ""
-    yield f"{indent}{click.style(word, fg=colour)} {points}{step.condition}{note}"
+    yield f"{indent}{click.style(word, fg=colour)} {points}{step.condition}{_aside(step.note)}"
     for part in step.parts:
         yield from _tree(part, indent + "    ")
+
+
+def _values(found: "Explanation") -> Iterator[str]:
+    for value in found.values:
+        reason = f", because {value.reason}" if value.reason else ""
+        total = f"{format_name(value.name)} is {heading(plain_number(value.amount))}{reason}"
+        yield from ("", total + _aside(f"line {value.line}"), *_items(value.items, "  ", len(value.items) > 1))
+        for risk in (risk for risk in found.risks if risk.score == value.name and risk.total is not None):
+            if risk.probability is None:
+                yield f"The risk of {risk.label} rises with it, but the file has no curve yet; refine fits one."
+            else:
+                cutoff = f"; the cutoff is {percent(found.cutoff)}" * (found.answered_by == "risk")
+                yield f"By the curve, the risk of {risk.label} is {heading(percent(risk.probability))}{cutoff}."
+
+
+def _items(items: Sequence["Item"], indent: str, is_sum: bool) -> Iterator[str]:
+    amounts = ["?" if item.amount is None else (_signed if is_sum else plain_number)(item.amount) for item in items]
+    width = max(map(len, amounts), default=0)
+    for item, amount in zip(items, amounts, strict=True):
+        failed = f", as {_listed(item.failed, 'fails', 'fail')}" if item.branch == "else" and item.failed else ""
+        skipped = f"{_listed(item.passed_over, 'is', 'are')} unknown" if item.passed_over else ""
+        skipped = skipped and click.style(f", {'and' if failed else 'as'} {skipped}", fg="yellow")
+        yield f"{indent}{amount:>{width}}  {item.term}{failed}{skipped}{_aside(item.note)}"
+        inner = indent + " " * (width + 4)
+        yield from (line for concept in item.concepts for line in _tree(concept, inner))
+        yield from _items(item.parts, inner, False)
+
+
+def _listed(conditions: Sequence[str], singular: str, plural: str) -> str:
+    subject = " and ".join(conditions) if len(conditions) <= MOST_LISTED else f"{len(conditions):,} conditions"
+    return f"{subject} {singular if len(conditions) == 1 else plural}"
+
+
+def _signed(number: float) -> str:
+    return "+" * (number > 0) + plain_number(number)
+
+
+def _aside(note: str) -> str:
+    return click.style(f"  ({note})", dim=True) if note else ""
 
 
 def _flip(flip: "Flip | None") -> Iterator[str]:

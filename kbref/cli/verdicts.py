@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kbref.cli.output import heading
+from kbref.figures import plain_number
 from kbref.logic.words import format_name, format_value
 
 if TYPE_CHECKING:
@@ -11,9 +12,15 @@ if TYPE_CHECKING:
     from kbref.analysis.symbols import Case
 
 VERDICTS = {"neither": "neither wider nor narrower", "added": "is new", "dropped": "is gone"}
+VALUE_VERDICTS = VERDICTS | {"same": "the same number on every possible row", "differ": "can differ"}
 
 
 def verdicts_in_words(meanings: "Meanings") -> Iterator[str]:
+    for value in meanings.values:
+        verdict = VALUE_VERDICTS.get(value.verdict, value.verdict) + (f" ({value.reason})" if value.reason else "")
+        yield f"{heading(format_name(value.name))}: {verdict}"
+        if value.case is not None:
+            yield f"  goes from {plain_number(value.before)} to {plain_number(value.after)} for {_spelled(value.case)}"
     for concept in meanings.concepts:
         verdict = VERDICTS.get(concept.verdict, concept.verdict) + (f" ({concept.reason})" if concept.reason else "")
         yield f"{heading(format_name(concept.head))}: {verdict}"
@@ -26,6 +33,8 @@ def verdicts_in_words(meanings: "Meanings") -> Iterator[str]:
     answers = meanings.answers
     if answers.case is not None:
         yield f"{heading('The answer')} changes from {answers.before} to {answers.after} for {_spelled(answers.case)}"
+    elif answers.verdict == "differ":
+        yield f"{heading('The answer')} changes: {answers.reason}"
     elif answers.reason:
         yield f"{heading('The answer')}: unknown whether it ever changes ({answers.reason})"
     else:
