@@ -57,6 +57,16 @@ def random_flips(before: np.ndarray, flips: np.ndarray) -> np.ndarray:
     return shares @ drawn - shares * drawn.sum(-1)[..., None, :]
 
 
+def variances_at_par(found: np.ndarray, utilities: np.ndarray, risk: int) -> np.ndarray:
+    """From one action (down) to another (across), the variance of a row's gain at the risk where both do as well.
+
+    A gain that is either a or -b, with a mean of 0, has the variance ab.
+    """
+    sizes = found[risk + 1 : -1].sum(1)
+    case, other = utilities[risk], ratio(sizes, sizes.sum()) @ utilities[risk + 1 : -1]
+    return np.asarray(np.maximum(-(case - case[:, None]) * (other - other[:, None]), 0))
+
+
 def log_likelihood_ratio(counts: np.ndarray) -> float:
     """The evidence, in nats, that the rows and columns of a table of counts are linked. It is half the G statistic."""
     expected = ratio(counts.sum(1, keepdims=True) * counts.sum(0), counts.sum())

@@ -70,17 +70,17 @@ class Objective:
 
     def excess(self, found: np.ndarray) -> float:
         """How far the actions of a policy are from the shares that they must keep."""
-        return self.shares.excess(found) if self.shares else 0.0
+        return float(self.shares.excess(found)) if self.shares else 0.0
 
     def value(self, found: np.ndarray) -> float:
-        drift = float(self.shares.penalty(found)) if self.shares else 0.0
+        drift = self.shares.pull * self.excess(found) if self.shares else 0.0
         return self.score(found) - self.penalty_weight * self.shortfall(found) - drift
 
     def best_score(self, found: np.ndarray) -> float:
         """The metric if every row had the answer that suits its label best."""
         sizes, answers = found[:-1].sum(1), np.arange(found.shape[1])
         if self.shares:
-            answers = replace(self, rates=(), shares=replace(self.shares, stiffness=0)).utilities(found)[:-1].argmax(1)
+            answers = replace(self, rates=(), shares=replace(self.shares, pull=0)).utilities(found)[:-1].argmax(1)
         return float(self.metric(sizes[:, None] * np.eye(len(sizes))[answers]))
 
     def utilities(self, found: np.ndarray) -> np.ndarray:
@@ -97,7 +97,7 @@ class Objective:
             stack = np.repeat(found[None], answers, axis=0)
             stack[:, label] += step * np.eye(answers, found.shape[1])
             values = self.metric(stack[:, :-1]) + self.penalty_weight * sum(rate.slack(stack) for rate in pressed)
-            values = values - self.shares.penalty(stack) if self.shares else values
+            values = values - self.shares.pull * self.shares.excess(stack) if self.shares else values
             slopes[label] = (values - values.max()) / step
         return slopes
 

@@ -68,7 +68,10 @@ class Prices:
         errors = (settings.base_errors + settings.share_of_luck * luck) * np.minimum(
             1, cost / settings.whole_edit_price
         )
-        in_doubt = np.minimum(self.doubt * cost, settings.share_of_luck_in_doubt * luck * spread)
+        if self.dataset.actions:
+            in_doubt = tuning().policies.share_of_luck * luck * spread
+        else:
+            in_doubt = np.minimum(self.doubt * cost, settings.share_of_luck_in_doubt * luck * spread)
         return np.sign(price) * np.maximum(np.maximum(cost, in_doubt), errors * spread)
 
 

@@ -15,14 +15,11 @@ from kbref.settings import tuning
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    """Each action's share lies between `low` and `high`.
-
-    The search is drawn toward them by a penalty that grows with the square of the distance, times `stiffness`.
-    """
+    """Each action's share lies between `low` and `high`. `pull` is what a unit beyond them costs, in the metric."""
 
     low: np.ndarray
     high: np.ndarray
-    stiffness: float = 0.0
+    pull: float = 0.0
 
     @staticmethod
     def of(limits: Limits, dataset: Dataset, given: np.ndarray, rates: Sequence[Rate]) -> "Shares":
@@ -47,19 +44,10 @@ class Shares:
             low, high = np.where(own, np.maximum(low - room, floor), low), np.where(own, high, high + room)
         return Shares(low, high)
 
-    def distance(self, found: np.ndarray, margin: float = 0.0) -> np.ndarray:
-        """How far each action lies outside its bounds, once those are drawn in by `margin`."""
+    def excess(self, found: np.ndarray) -> np.ndarray:
+        """How far the actions lie outside their bounds, in a tally or in a stack of them."""
         shares = _shares(found, len(self.low))
-        inward = np.minimum(margin, (self.high - self.low) / 2)
-        low, high = self.low + np.minimum(inward, self.low), self.high - inward * (self.high < 1)
-        return np.asarray(np.abs(shares - shares.clip(low, high)))
-
-    def excess(self, found: np.ndarray) -> float:
-        return float(self.distance(found).sum())
-
-    def penalty(self, found: np.ndarray) -> np.ndarray:
-        """Of a tally, or of a stack of them. It starts within the bounds, since no finite pull would reach them."""
-        return np.asarray(self.stiffness / 2 * (self.distance(found, tuning().policies.share_margin) ** 2).sum(-1))
+        return np.asarray(np.abs(shares - shares.clip(self.low, self.high)).sum(-1))
 
 
 def unpriced(limits: Limits, dataset: Dataset) -> list[int]:

@@ -10,6 +10,7 @@ from kbref.logic.conditions import Compare, Letter, OneOf
 from kbref.logic.rules import RuleBase
 from kbref.objective.constraints import Constraints
 from kbref.objective.objective import Objective
+from kbref.search.exchanges import within_shares
 from kbref.search.proposals import Proposal
 from kbref.search.rate_moves import RateMoves
 from kbref.search.sampler import CandidateSampler
@@ -46,21 +47,9 @@ class Search:
             state = self._reconsidered(self._or_thresholds_first(state))
         state = _centred(state)
         state = self.meeting_rates(state) if self.judge.objective.rates else state
-        return self.keeping_shares(state)
-
-    def keeping_shares(self, state: State) -> State:
-        """Draws a policy's actions ever harder toward their shares, until they keep them."""
-        asked = self.judge.objective
-        if not asked.shares or not asked.excess(state.tally):
-            return state
-        for stiffness in tuning().policies.stiffness:
-            shares = replace(asked.shares, stiffness=stiffness * self._unit)
-            pull = tuning().search.penalty_weights[-1] * self._unit * bool(asked.rates)
-            state = self._climbed(state.under(replace(asked, shares=shares, penalty_weight=pull)), thorough=False)
-            if not asked.excess(state.tally):
-                break
-        state = state.under(asked)
-        return state if self.given.shortfall or self.given.worth_of(state) > 0 else self.given
+        # A policy that cannot meet both its rates and its shares is better left as it was, if it met them then.
+        is_astray = self.judge.objective.shares and (state.shortfall or state.excess) and not self.given.shortfall
+        return self.given if is_astray else state
 
     def meeting_rates(self, state: State) -> State:
         """Raises the penalty until the rates are met. Each edit overstates them here, so it widens the margin."""
@@ -83,13 +72,17 @@ class Search:
         for _ in range(MOST_ROUNDS):
             moves = [move for move in self._moves(state, is_stalled) if move.worth > 0]
             moves = [move for move in moves if frozenset(state.rules_after(move).rules) not in visited]
-            if not moves and (is_stalled or not thorough):
-                break
-            is_stalled = not moves
-            if moves:
-                reached = _after_independent(state, moves)
+            exchanged, moves = within_shares(state, moves, partial(self._moves, thorough=False), self._unit)
+            if exchanged and frozenset(exchanged.rules.rules) not in visited:
+                state, is_stalled = exchanged, False
+            elif moves:
+                reached, is_stalled = _after_independent(state, moves), False
                 state = state.after(moves[0]) if frozenset(reached.rules.rules) in visited else reached
-                visited.add(frozenset(state.rules.rules))
+            elif is_stalled or not thorough:
+                break
+            else:
+                is_stalled = True
+            visited.add(frozenset(state.rules.rules))
         return state
 
     def _or_thresholds_first(self, state: State) -> State:
@@ -111,7 +104,7 @@ class Search:
         """An early edit can patch what a later one should have mended, so try doing without each."""
         for edit in state.all_edits[: tuning().search.proposals_verified]:
             same = next((own for own in state.all_edits if own == edit), None)
-            if same and (undone := state.undoing(same)):
+            if same and (undone := state.undoing(same)) and state.keeps_shares(undone):
                 other = self._climbed(state.after(undone), state.rules, thorough=False)
                 if state.worth_of(other) > 0:
                     state = other
@@ -133,7 +126,11 @@ class Search:
         if self._sampler is None or (thorough and self._rows > tuning().search.least_rows_resampled):
             self._sampler = CandidateSampler(state.evaluation, self.judge.prices, constraints, self._random)
         most = tuning().search.proposals_verified * (tuning().search.more_under_limits if constraints.is_tight else 1)
-        least = -np.inf if state.shortfall else -tuning().search.most_gained_by_tuning * (not self._sampler.is_sample)
+        least = (
+            -np.inf
+            if state.shortfall or state.excess
+            else -tuning().search.most_gained_by_tuning * (not self._sampler.is_sample)
+        )
         places = None if thorough or objective.penalty_weight else shortlist.places(state.rules)
         best = BestSoFar(tuning().candidates.proposals_noted if shortlist.is_needed and places is None else most, least)
         found = self._sampler.proposals(state.evaluation, state.nats, state.prices, constraints, best, places, thorough)
@@ -164,7 +161,7 @@ def _after_independent(state: State, moves: Sequence[Move]) -> State:
     state = state.after(moves[0])
     for move in moves[1:]:
         is_apart = not (touched & move.flipped).any() and heads.isdisjoint(move.changes)
-        if is_apart and (again := state.move(move.changes)) and again.worth > 0:
+        if is_apart and (again := state.move(move.changes)) and again.worth > 0 and state.keeps_shares(again):
             state = state.after(again)
         touched, heads = touched | move.flipped, heads | set(move.changes)
     return state
@@ -180,7 +177,7 @@ def _centred(state: State) -> State:
                 continue
             proposal = Proposal(0.0, head, partial(tuple, rules), rules.index(rule), loose)
             move = state.move(next(_built(state, [proposal])))
-            if move and move.price <= state.price:
+            if move and move.price <= state.price and state.keeps_shares(move):
                 loss = state.scale * (state.value - state.judge.objective.value(move.tally))
                 state = state.after(move) if loss <= tuning().candidates.indifference else state
     return state

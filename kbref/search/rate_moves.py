@@ -39,9 +39,7 @@ class RateMoves:
 
     def changes(self) -> Iterator[dict[str, tuple[Rule, ...]]]:
         """From the top rules down: each count a step either way, and each threshold at its best."""
-        if not (
-            self.objective.penalty_weight or (self.objective.shares and self.objective.shares.penalty(self.standing))
-        ):
+        if not (self.objective.penalty_weight or (self.objective.shares and self.objective.shares.pull)):
             return
         rules = self.evaluation.rules.live
         top_first = (rule for head in reversed(list(rules.levels)) for rule in rules.concepts[head] if not rule.locked)

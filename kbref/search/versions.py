@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kbref.data.dataset import UNLABELLED
 from kbref.diff import diff_concept
 from kbref.evaluate.bits import count
 from kbref.evaluate.evaluation import Answers, Evaluation
@@ -13,7 +14,7 @@ from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, edited_concept
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.logic.tidy import tidy_rule
-from kbref.objective.chance import Flips
+from kbref.objective.chance import Flips, variances_at_par
 from kbref.objective.constraints import Constraints
 from kbref.objective.objective import Objective, evidence_scale, row_value
 from kbref.objective.prices import Prices
@@ -95,6 +96,13 @@ class State:
         return self.judge.objective.shortfall(self.tally)
 
     @cached_property
+    def excess(self) -> float:
+        return self.judge.objective.excess(self.tally)
+
+    def keeps_shares(self, move: Move) -> bool:
+        return self.judge.objective.excess(move.tally) <= self.excess
+
+    @cached_property
     def price(self) -> float:
         return self.judge.price(self.edits)
 
@@ -111,11 +119,20 @@ class State:
     @cached_property
     def scale(self) -> float:
         """Nats per unit of value."""
+        dataset = self.judge.constraints.dataset
+        if dataset.actions:
+            given = [action for action in dataset.actions if action < len(self.variances)]
+            stake = np.sqrt(self.variances[given[:-1], given[1:]].mean()) if given[1:] else 0.0
+            return tuning().policies.row_evidence / float(stake or row_value(self.utilities)) / dataset.row_weight
         return (
             max(self.evidence, tuning().evidence.least_row_evidence)
             / row_value(self.utilities)
             / self.judge.constraints.dataset.row_weight
         )
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return variances_at_par(self.tally, self.utilities, self.judge.constraints.dataset.risk)
 
     @cached_property
     def nats(self) -> np.ndarray:
@@ -188,7 +205,7 @@ class State:
             gain = max(gain, -objective.beyond_chance(found, self.tally, flips.reversed()))
         elif gain > 0:
             gain = min(gain, objective.beyond_chance(self.tally, found, flips))
-        hurdle = float(self.prices.hurdle(rise, np.sqrt(by_row @ by_row * dataset.design_effect)))
+        hurdle = float(self.prices.hurdle(rise, self._spread(flips, by_row)))
         if abs(rise) > settings.whole_edit_price and abs(gain) < settings.clear_cut * np.abs(by_row).sum():
             hurdle = np.sign(rise) * max(abs(hurdle), settings.least_share_of_loss * self.loss)
         if rise < 0 and sum(map(len, edits.values())) >= len(self.all_edits):
@@ -197,6 +214,20 @@ class State:
         if objective.penalty_weight and objective.shortfall(found) > self.shortfall:
             hurdle = np.inf
         return Move(changes, edits, answers.differing(before), found, price, gain - hurdle - 1e-6)
+
+    def _spread(self, flips: Flips, by_row: np.ndarray) -> float:
+        """The standard error of a gain.
+
+        A policy's gains are lopsided: rows without a case vary next to nothing, and a few with one far too much. So
+        their spread is averaged with what it would be if both actions did equally well.
+        """
+        dataset = self.judge.constraints.dataset
+        seen = float(np.sqrt(by_row @ by_row * dataset.design_effect))
+        if not dataset.actions:
+            return seen
+        weights = (flips.labels != UNLABELLED) * (1 if flips.weights is None else flips.weights**2)
+        at_par = np.sqrt(self.variances[flips.old, flips.new] @ weights * dataset.design_effect)
+        return (seen + self.scale * float(at_par)) / 2
 
     def _without_silent_rules(self, changes: Changes) -> Changes:
         """An edit that leaves a rule firing on no row, or on a stray one, drops that rule, and is judged as a drop."""
