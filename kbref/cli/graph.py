@@ -11,7 +11,7 @@ from kbref.errors import InputError
 @click.argument("rules", type=options.INPUT)
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="A .svg, .png, .pdf or .dot file.")
 @click.option("--against", type=options.INPUT, metavar="OLD", help="Mark what changed since this version.")
-@click.option("--focus", metavar="HEAD", help="Draw only this concept and what it rests on.")
+@click.option("--focus", metavar="HEAD", help="Draw only this concept or value and what it rests on.")
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="Open this many levels of concepts; fold the rest.")
 def command(rules: Path, output: Path, against: Path | None, focus: str | None, depth: int | None) -> None:
     """Draw the rules, or what changed in them."""

@@ -1,15 +1,22 @@
 """The boxes and the arrows between them, as Graphviz source."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import graphviz
 
+from kbref.analysis.bounds import bounds_in
+from kbref.analysis.layers import lowest_first
 from kbref.diff import same_classes
 from kbref.draw import labels
-from kbref.draw.marks import Mark
+from kbref.draw.marks import Mark, Part
 from kbref.draw.scope import Box, boxes
-from kbref.logic.rules import RuleBase
+from kbref.figures import percent, plain_number
+from kbref.logic.expressions import BOTH, DOWN, NONE, UP, Expression, Named, Number, Signs, times
+from kbref.logic.gates import literals
+from kbref.logic.risks import curves
+from kbref.logic.rules import Rule, RuleBase
 from kbref.syntax.printer import format_directive
 from kbref.syntax.wording import counted
 
@@ -22,7 +29,7 @@ FONT = {"fontname": "DejaVu Sans,Helvetica,Arial,sans-serif", "fontsize": "11", 
 
 
 class _Arrow(NamedTuple):
-    """From a concept into a row of another's box, or of the answers (None)."""
+    """From a concept or a value into a row of another's box, or of the answers (None)."""
 
     part: str
     user: str | None
@@ -51,7 +58,11 @@ def source(rules: RuleBase, against: RuleBase | None = None, focus: str | None =
         arrows[:0] = [
             _Arrow(head, None, row, True, mark) for row, (*_, head, mark) in enumerate(lines) if head in shown
         ]
+    footnotes = _footnotes(rules), _footnotes(old)
     for head, box in shown.items():
+        if box.value:
+            graph.node(nodes[head], labels.card(box, _marked_notes(*(own.get(head, {}) for own in footnotes))))
+            continue
         linked = [row for row, rule in enumerate(box.rules) if not shown.keys().isdisjoint(rule.names)]
         apart = linked if len(linked) > MOST_PORTS else []
         graph.node(nodes[head], labels.concept(box, apart))
@@ -73,7 +84,11 @@ def source(rules: RuleBase, against: RuleBase | None = None, focus: str | None =
     notes = [f"{visible:,} of {counted(len(rules.rules), 'rule')} shown"] * (visible < len(rules.rules))
     notes += [f"{counted(len(arrows) - len(drawn), 'arrow')} left out"] * (len(drawn) < len(arrows))
     notes += [format_directive(line) for line in rules.directives if line.word in ("combine", "cutoff", "recursive")]
-    graph.attr(label=labels.legend(against is not None, "; ".join(notes)), labelloc="t", labeljust="l")
+    graph.attr(
+        label=labels.legend(against is not None, any(box.value for box in shown.values()), "; ".join(notes)),
+        labelloc="t",
+        labeljust="l",
+    )
     return str(graph.source)
 
 
@@ -81,15 +96,19 @@ def _class_lines(new: RuleBase, old: RuleBase) -> list[tuple[str, str, str | Non
     """(lead-in, label, concept, mark), in the order in which they are tried."""
 
     def lines(rules: RuleBase) -> list[tuple[str, str, str | None]]:
-        classes = rules.classes or [(head, head) for head in rules.roots]
+        classes = rules.classes or [(head, head) for head in rules.answer_heads]
         others = (("otherwise", rules.default), ("if unknown", rules.setting("unknown")))
-        return [("", *line) for line in classes] + [(lead, label, None) for lead, label in others if label is not None]
+        found: list[tuple[str, str, str | None]] = [("", *line) for line in classes]
+        found += [("risk of", *line) for line in rules.scores.items()] * rules.answers_by_risk
+        found += [(lead, label, None) for lead, label in others if label is not None]
+        found += [("risk of", *line) for line in rules.scores.items()] * (not rules.answers_by_risk)
+        return found + ([("estimate", rules.estimate, rules.estimate)] if rules.estimate else [])
 
     now, before = lines(new), lines(old)
     if same_classes(old, new):
-        before = [line for line in now if line[0] != "if unknown"] + [
-            line for line in before if line[0] == "if unknown"
-        ]
+        implied = ("", "otherwise")
+        before = [line for line in now if line[0] in implied] + [line for line in before if line[0] not in implied]
+        before.sort(key=lambda line: now.index(line) if line in now else len(now))
     present, earlier = set(now), set(before)
     former = dict(
         zip((line for line in now if line in earlier), (line for line in before if line in present), strict=False)
@@ -101,19 +120,74 @@ def _class_lines(new: RuleBase, old: RuleBase) -> list[tuple[str, str, str | Non
     return marked + [(*line, Mark.DROPPED) for line in before if line not in present]
 
 
+def _footnotes(rules: RuleBase) -> dict[str, dict[str, str]]:
+    """By value, what to say under its items: its bounds, the risk at each, and whether it is locked."""
+    bounds, notes = bounds_in(rules), {}
+    for name, definition in rules.definitions.items():
+        ends = bounds(Named(name))
+        notes[name] = {"": "locked"} if definition.locked else {}
+        is_bounded = all(map(math.isfinite, ends)) and ends.low < ends.high
+        notes[name] |= {"bounds": " to ".join(map(plain_number, ends))} if is_bounded else {}
+        for label, curve in curves(rules).items():
+            if rules.scores[label] == name:
+                chances = ((1 + math.tanh((curve.intercept + curve.slope * end) / 2)) / 2 for end in ends)
+                odds = f"log-odds {curve.intercept:g} {curve.slope:+g} per unit"
+                notes[name][f"risk of {label}"] = " to ".join(map(percent, chances)) if is_bounded else odds
+    return notes
+
+
+def _marked_notes(now: Mapping[str, str], before: Mapping[str, str]) -> list[Part]:
+    notes = []
+    for lead, text in {**now, **before, **now}.items():
+        mark = Mark.DROPPED if lead not in now else Mark.ADDED if lead not in before else Mark.SAME
+        was = before[lead] if mark is Mark.SAME and before[lead] != text else ""
+        notes.append(Part(f"{lead}: {text}" if lead else text, Mark.CHANGED if was else mark, was))
+    return notes
+
+
 def _arrows(box: Box, shown: dict[str, Box]) -> Iterator[_Arrow]:
-    for row, rule in enumerate(box.rules):
-        before, now = (dict.fromkeys(version.signed_names if version else ()) for version in (rule.old, rule.new))
-        for use in {**now, **before}:
+    rows = [[_rule_uses(side) if side else [] for side in (rule.old, rule.new)] for rule in box.rules]
+    for item in box.items:
+        sign = DOWN if item.operator in ("minus", "over") else UP
+        names = [name for name in item.names if name in shown]
+        rows.append([_uses(side, names, sign) if side else [] for side in (item.old, item.new)])
+    for row, (before, now) in enumerate(rows):
+        for use in dict.fromkeys([*now, *before]):
             if use[0] in shown:
                 mark = Mark.ADDED if use not in before else Mark.SAME if use in now else Mark.DROPPED
                 yield _Arrow(use[0], box.head, row, use[1], mark)
 
 
+def _rule_uses(rule: Rule) -> list[tuple[str, bool]]:
+    """A value counts against a rule where more of it can only make the rule fail."""
+    tests = list(literals(rule.gate(rule.is_for))) if rule.measured else []
+
+    def slope(name: str) -> Signs:
+        return NONE.union(*(times(atom.slope(name, _sign), UP if positive else DOWN) for atom, positive in tests))
+
+    return [*rule.signed_names, *((name, slope(name) != DOWN) for name in rule.measured)]
+
+
+def _uses(item: Expression, names: list[str], sign: Signs) -> list[tuple[str, bool]]:
+    return [(name, times(item.slope(name, _sign), sign) != DOWN) for name in names if name in item.reads]
+
+
+def _sign(part: Expression) -> Signs:
+    return (UP if part.value >= 0 else DOWN) if isinstance(part, Number) else BOTH
+
+
+def _depths(rules: RuleBase) -> Mapping[str, int]:
+    """Of the named values too. No value rests on a cycle."""
+    depths = dict(rules.depths)
+    for name in lowest_first(rules, rules.derived if rules.cycles else rules.rests_on):
+        depths[name] = 1 + max((depths[part] for part in rules.rests_on[name]), default=-1)
+    return depths
+
+
 def _within_budget(arrows: list[_Arrow], new: RuleBase, old: RuleBase) -> list[_Arrow]:
     """All but the longest arrows of a dense graph. The rules still name what those would point to."""
     heads = {head for arrow in arrows for head in (arrow.part, arrow.user) if head is not None}
-    levels = {**old.depths, **new.depths}
+    levels = {**_depths(old), **_depths(new)}
     ranks = {level: rank for rank, level in enumerate(sorted({levels[head] for head in heads}))}
 
     def length(arrow: _Arrow) -> int:

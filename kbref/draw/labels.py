@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
+from kbref.draw.cards import Item
 from kbref.draw.marks import Mark, MarkedRule, Part
 from kbref.draw.scope import Box
 from kbref.syntax.wording import counted
@@ -13,6 +14,8 @@ INK = {Mark.SAME: "#1f2933", Mark.ADDED: "#0b6b2f", Mark.DROPPED: "#b3261e", Mar
 PAPER = {Mark.SAME: "#ffffff", Mark.ADDED: "#d9f5e0", Mark.DROPPED: "#fde0dd", Mark.CHANGED: "#ffeeb8"}
 AND, OR, COUNTED, LOCK, PLAIN, LINE = "#dbe8f8", "#2f5d94", "#e9dcf7", "#5f6b76", "#eef1f4", "#9aa5b1"
 LINE_LETTERS = 52
+VALUE, POINTS, EDGE = "#1d6b6b", "#e0f2f0", "#d5dbe1"
+CARD_LETTERS = 84
 LONGEST_TEXT = 90
 MOST_MEMBERS = 60
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
@@ -21,17 +24,71 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]")
 def concept(box: Box, apart: Collection[int]) -> str:
     """Rule number n has the port `rn`, unless it is drawn `apart`. The heading has the port `head`."""
     total = box.folded + sum(rule.new is not None or box.mark is Mark.DROPPED for rule in box.rules)
-    heading = [_cell(_marked(f"<B>{_text(box.head)}</B>", box.mark), ALIGN="LEFT")]
-    if total > 1 and box.rules:
-        heading.append(_badge(f"OR of {total:,}", OR, "white"))
+    badges = [_badge(f"OR of {total:,}", OR, "white")] if total > 1 and box.rules else []
+    rows = [_rule(rule, f"r{number}") for number, rule in enumerate(box.rules) if number not in apart]
+    return _box(box, badges, rows, "more rule" if box.rules else "rule")
+
+
+def card(box: Box, notes: Sequence[Part]) -> str:
+    """Item number n has the port `rn`. The notes stand at the foot."""
+    assert box.value
+    total = sum(item.new is not None or box.mark is Mark.DROPPED for item in box.value.rows)
+    word = "value" if box.value.rows == (box.value,) else f"{box.value.text.text} of {total:,}"
+    rows = [
+        _cell(_row(_item(item, box.mark)), PORT=f"r{number}", ALIGN="LEFT") for number, item in enumerate(box.items)
+    ]
+    foot = [_cell(_row([_chip(note, box.mark)]), BGCOLOR=PLAIN) for note in notes]
+    return _box(box, [_badge(word, VALUE, "white")], rows, "more item" if box.items else "item", foot)
+
+
+def _box(box: Box, badges: Sequence[str], rows: Sequence[str], noun: str, foot: Sequence[str] = ()) -> str:
+    heading = _cell(_marked(f"<B>{_text(box.head)}</B>", box.mark), ALIGN="LEFT") + "".join(badges)
     colour = PLAIN if box.mark is Mark.SAME else PAPER[box.mark]
-    rows = [_cell(_table(["".join(heading)], CELLPADDING=3), BGCOLOR=colour, PORT="head", CELLPADDING=0)]
-    rows += [_rule(rule, f"r{number}") for number, rule in enumerate(box.rules) if number not in apart]
+    rows = [_cell(_table([heading], CELLPADDING=3), BGCOLOR=colour, PORT="head", CELLPADDING=0), *rows]
     if box.folded:
-        note = counted(box.folded, "more rule" if box.rules else "rule") + " folded"
+        note = counted(box.folded, noun) + " folded"
         note = _marked(f"{note}, with changes", Mark.CHANGED) if box.hides_changes else _font(note, LOCK)
         rows.append(_cell(f"<I>{note}</I>", ALIGN="LEFT", CELLPADDING=3))
-    return f"<{_table(rows, CELLBORDER=1, COLOR=LINE, BGCOLOR='white')}>"
+    return f"<{_table([*rows, *foot], CELLBORDER=1, COLOR=LINE, BGCOLOR='white')}>"
+
+
+def _item(item: Item, within: Mark) -> list[str]:
+    """Its cells, side by side."""
+    cells = [_cell(f"<B>{item.operator}</B>", CELLPADDING=2, ALIGN="LEFT")] if item.operator else []
+    if item.members:
+        kept = set(map(id, sorted(item.members, key=lambda member: not member.touched)[:MOST_MEMBERS]))
+        rows = [_cell(_row(_item(member, item.text.mark))) for member in item.members if id(member) in kept]
+        word = _marked(f"<B>{item.text.text}</B>", item.text.mark)
+        cells += [_cell(word, BGCOLOR=POINTS, CELLPADDING=3, STYLE="ROUNDED")]
+        return [*cells, _cell(_table(rows + _more(len(item.members) - len(kept))))]
+    if not item.tiers:
+        return [*cells, _chip(item.text, within, ALIGN="LEFT")]
+    kept = set(map(id, sorted(item.tiers, key=lambda tier: not any(part.touched for part in tier))[:MOST_MEMBERS]))
+    lines: list[list[str]] = []
+    room = 0
+    for test, value in (tier for tier in item.tiers if id(tier) in kept):
+        width = sum(len(part.text) + 3 + (len(part.was) + 9) * bool(part.was) for part in (test, value))
+        if width > room:
+            lines.append([])
+            room = CARD_LETTERS
+        lines[-1].append(_cell(_table([_chip(test, within, ALIGN="LEFT") + _points(value)])))
+        room -= width
+    return [*cells, _cell(_table([*(_cell(_row(line)) for line in lines), *_more(len(item.tiers) - len(kept))]))]
+
+
+def _points(value: Part) -> str:
+    """The sign of an added or dropped branch stands before its condition, as here it would read as arithmetic."""
+    text = f"<B>{_text(value.text)}</B>"
+    if value.was:
+        text = _marked(f"{text} (was {_text(value.was)})", value.mark)
+    elif value.mark is not Mark.SAME:
+        text = _font(f"<S>{text}</S>" if value.mark is Mark.DROPPED else text, INK[value.mark])
+    colour = POINTS if value.mark is Mark.SAME else PAPER[value.mark]
+    return _cell(text, BGCOLOR=colour, BORDER=1, COLOR=EDGE, CELLPADDING=2, ALIGN="RIGHT", WIDTH=22)
+
+
+def _more(count: int) -> list[str]:
+    return [_cell(f"<I>and {count:,} more</I>")] * bool(count)
 
 
 def lone_rule(head: str, rule: MarkedRule, number: int) -> str:
@@ -48,7 +105,7 @@ def answers(title: str, lines: Sequence[tuple[int, str, str, Mark]]) -> str:
     return f"<{_table(rows, CELLBORDER=1, CELLPADDING=5, COLOR=INK[Mark.SAME])}>"
 
 
-def legend(compared: bool, note: str) -> str:
+def legend(compared: bool, has_values: bool, note: str) -> str:
     keys = [
         (_badge("OR", OR, "white"), "any rule"),
         (_badge("AND", AND), "all conditions"),
@@ -58,6 +115,8 @@ def legend(compared: bool, note: str) -> str:
     links = [_cell("solid arrow: counts for; dashed, with a ring: counts against (not)", ALIGN="LEFT")]
     marks = [_chip(Part(mark.name.lower(), mark)) for mark in Mark if compared and mark is not Mark.SAME]
     rows = ["".join(badge + _cell(meaning) for badge, meaning in keys), "".join(links + marks)]
+    tier = _cell(_table([_chip(Part("condition")) + _points(Part("amount"))]))
+    rows += [tier + _cell("in an item, the first that holds counts; if none does, 0")] * has_values
     rows += [_cell(f"<I>{_text(note)}</I>")] if note else []
     lines = [_cell(_table([row], CELLSPACING=3, CELLPADDING=2)) for row in rows]
     return f"<{_table([_cell(_table(lines, BORDER=1, COLOR=PLAIN)), _cell('', HEIGHT=12)])}>"
@@ -111,13 +170,13 @@ def _lines(members: Iterable[Part], within: Mark) -> list[list[str]]:
     return lines
 
 
-def _chip(part: Part, within: Mark = Mark.SAME) -> str:
+def _chip(part: Part, within: Mark = Mark.SAME, **attributes: object) -> str:
     text = _text(part.text) if part.positive else f"<I>{_text(part.text)}</I>"
     if part.was:
         text += f" (was {_text(part.was)})"
     # In a group that is all new, a plus before each member would read as points.
     text = _font(text, INK[within]) if part.mark is within is Mark.ADDED else _marked(text, part.mark)
-    return _cell(text, BGCOLOR=PAPER[part.mark], BORDER=1, COLOR="#d5dbe1", CELLPADDING=2)
+    return _cell(text, BGCOLOR=PAPER[part.mark], BORDER=1, COLOR=EDGE, CELLPADDING=2, **attributes)
 
 
 def _marked(text: str, mark: Mark) -> str:

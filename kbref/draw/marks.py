@@ -7,7 +7,7 @@ from itertools import groupby
 
 from kbref.diff import diff_concept
 from kbref.logic.canonical import canonical
-from kbref.logic.conditions import All, Group, Path, Term, as_cut, unsigned
+from kbref.logic.conditions import All, Condition, Group, Path, Term, as_cut, unsigned
 from kbref.logic.edits import Edit, Patch, edited_rules
 from kbref.logic.rules import NEVER, Rule
 from kbref.logic.spelling import format_condition, format_terms
@@ -59,8 +59,14 @@ class MarkedRule:
         return Mark.ADDED if self.new else Mark.DROPPED
 
     @property
+    def touched(self) -> bool:
+        return self.mark is not Mark.SAME
+
+    @property
     def names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(name for rule in (self.new, self.old) if rule for name in rule.names))
+        return tuple(
+            dict.fromkeys(name for rule in (self.new, self.old) if rule for name in rule.names + rule.measured)
+        )
 
     @property
     def body(self) -> Part:
@@ -117,13 +123,17 @@ def _members(group: Group, mark: Mark, patches: Sequence[Patch], path: Path) -> 
     yield from ((term, Mark.ADDED, "", None) for patch in patches if not patch.positions for term in patch.added)
 
 
+def was_before(old: Condition, new: Condition) -> str:
+    """The old threshold, if only that has moved, and else the old condition."""
+    cut, new_cut = as_cut(old), as_cut(new)
+    return str(cut[2]) if cut and new_cut and cut[:2] == new_cut[:2] else format_condition(old)
+
+
 def _replacements(patch: Patch) -> Iterator[_Member]:
     if len(patch.removed) == len(patch.added) == 1:
         (old_points, old), (points, new) = patch.removed[0], patch.added[0]
         if not any(isinstance(unsigned(side)[0], Group) for side in (old, new)):
-            cut, new_cut = as_cut(old), as_cut(new)
-            was = str(cut[2]) if cut and new_cut and cut[:2] == new_cut[:2] else format_condition(old)
-            said = [f"{old_points} pt"] * (old_points != points) + [was] * (old != new)
+            said = [f"{old_points} pt"] * (old_points != points) + [was_before(old, new)] * (old != new)
             yield patch.added[0], Mark.CHANGED, ": ".join(said), None
             return
     earlier = {canonical(member): points for points, member in patch.removed}
