@@ -21,6 +21,7 @@ from kbref.settings.extraction import ExtractionTuning
 from kbref.settings.logic_methods import LogicMethodTuning
 from kbref.settings.network import NetworkTuning
 from kbref.settings.policies import PolicyTuning
+from kbref.settings.scorecard import ScorecardTuning
 from kbref.settings.search import SearchTuning
 
 
@@ -36,6 +37,7 @@ class Tuning:
     network: NetworkTuning = NetworkTuning()
     extraction: ExtractionTuning = ExtractionTuning()
     logic_methods: LogicMethodTuning = LogicMethodTuning()
+    scorecard: ScorecardTuning = ScorecardTuning()
 
 
 _current = ContextVar("tuning", default=Tuning())

@@ -1,0 +1,109 @@
+"""Builds a points score for one label, starting from the owner's own conditions.
+
+A teacher learns the risk from the rows and the rules, and labels synthetic rows. The score is the few conditions, with
+small whole points, that best fit those labels and the real ones together.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kbref.data.dataset import Dataset
+from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.facts import Facts
+from kbref.evaluate.labels import yes_label
+from kbref.evaluate.risk import fit_curve
+from kbref.logic.conditions import size
+from kbref.logic.directives import Directive
+from kbref.logic.expressions import Expression
+from kbref.logic.naming import unused_name
+from kbref.logic.risks import with_curves
+from kbref.logic.rules import RuleBase
+from kbref.logic.values import ZERO, Definition
+from kbref.objective.constraints import Constraints
+from kbref.search.sampler import stratified_sample
+from kbref.search.scorecard.card import card, truth_of, with_best_cuts
+from kbref.search.scorecard.leanings import Leanings
+from kbref.search.scorecard.logistic import CLOSE_ENOUGH, Labels, chances
+from kbref.search.scorecard.options import Option, fitting, options
+from kbref.search.scorecard.scope import Scope
+from kbref.search.scorecard.selection import Selection
+from kbref.search.scorecard.teacher import MOST_TESTS, Lesson, teach
+from kbref.settings import tuning
+
+
+def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
+    """The rules with a score for the label, its risk line and its curve. The score is 0 where nothing beats chance."""
+    settings, rules, random = tuning().scorecard, constraints.original, np.random.default_rng(seed)
+    given = constraints.dataset
+    dataset = given if given.is_scored.all() else given.take(np.flatnonzero(given.is_scored))
+    dataset = replace(dataset, labels=(dataset.labels == given.classes.index(label)).astype(np.int8))
+    sample = dataset
+    # Drawing more of one class moves only the intercept of a logistic model, so the sample needs no weights.
+    if len(dataset) > settings.sample_rows:
+        sample = dataset.take(stratified_sample(dataset.labels, settings.sample_rows, random)[0])
+    name = _name(rules, label, given)
+    scope = Scope(constraints, Leanings(rules, label, constraints.sign), name)
+    score: Expression = ZERO
+    labels = _labels(dataset)
+    if 0 < sample.labels.sum() < len(sample):
+        rows = _with_synthetic_rows(rules, sample, random)
+        tests = scope.tests(sample, min(settings.cuts, MOST_TESTS // max(1, len(sample.usable))))
+        if lesson := teach(scope, tests, rows, real := _labels(sample)):
+            # The labels flatter a score that was chosen on them. The teacher's risks allow for its doubt.
+            trust = real.weights.sum() / (real.weights.sum() + settings.teacher_rows)
+            score = _score(scope, lesson, rows, _blended(real, lesson, trust))
+            if sample is dataset:
+                labels = real._replace(risks=trust * real.risks + (1 - trust) * chances(lesson.odds[: len(sample)]))
+    curve = fit_curve(Facts(dataset.table, rules).values(score), *labels)
+    lines = [line for line in rules.directives if line != Directive("risk", (label,))]
+    scored = rules.with_values({name: Definition(name, score)})
+    return with_curves(scored.with_only_directives([*lines, Directive("risk", (label, name))]), {label: curve})
+
+
+def _name(rules: RuleBase, label: str, dataset: Dataset) -> str:
+    """`spam_score`; but `disease_score` for a label that only says yes."""
+    outcomes = dataset.classes[len(dataset.actions) :]
+    says_little = label == yes_label(outcomes) or not label[:1].isalpha()
+    words = (rules.setting("target") or "risk") if says_little else label
+    if yes_label(outcomes) not in (None, label):
+        words = f"no_{rules.setting('target') or 'risk'}"
+    return unused_name(f"{words.lower()}_score", rules, dataset.table.names)
+
+
+def _labels(dataset: Dataset) -> Labels:
+    return Labels(dataset.labels.astype(float), dataset.row_weights / dataset.row_weight)
+
+
+def _with_synthetic_rows(rules: RuleBase, sample: Dataset, random: np.random.Generator) -> Evaluation:
+    """The real rows, and then copies in which some cells come from other rows."""
+    settings, shares = tuning().scorecard, np.cumsum(sample.row_weights)
+    count = settings.synthetic_rows
+    copied = shares.searchsorted((np.arange(count) + 0.5) / count * shares[-1])
+    picks = {}
+    for name in dict.fromkeys([*sample.usable, *rules.columns]):
+        mixed = np.where(random.random(count) < settings.swapped, random.permutation(copied), copied)
+        picks[name] = np.append(np.arange(len(sample)), mixed)
+    return Evaluation.of(rules, sample.table.shuffled(picks))
+
+
+def _blended(real: Labels, lesson: Lesson, trust: float) -> Labels:
+    """The real rows keep their labels, and `trust` is their share of the weight."""
+    taught = chances(lesson.odds[len(real.risks) :])
+    weights = np.full(len(taught), (1 - trust) * real.weights.sum() / len(taught))
+    return Labels(np.append(real.risks, taught), np.append(trust * real.weights, weights))
+
+
+def _score(scope: Scope, lesson: Lesson, rows: Evaluation, labels: Labels) -> Expression:
+    settings = tuning().scorecard
+    known = max(labels.loss(np.full(len(lesson.odds), labels.base)) - labels.loss(lesson.odds), CLOSE_ENOUGH)
+
+    def best_of(offered: list[Option]) -> list[Option]:
+        shares = np.array([size(one.condition) * (settings.owners_price if one.is_owners else 1) for one in offered])
+        selection = Selection(truth_of(offered, rows), labels, known * settings.price * shares, fitting(scope, offered))
+        return [offered[at] for at in selection.best((lesson.odds + labels.base) / 2)] if offered else []
+
+    offered = options(scope, lesson.effects, rows)
+    # Once the cuts are rounded, two tiers may lie too close for both to pay.
+    chosen = best_of(with_best_cuts(best_of(offered), offered, scope, rows, labels, known * settings.cut_loss))
+    return card(chosen, rows, labels, known * settings.points_loss) if chosen else ZERO

@@ -1,0 +1,140 @@
+"""A smooth model of the risk, which the score then imitates, since few labels are too noisy to choose conditions by.
+
+It is a Bayesian logistic regression, in Laplace's approximation. It expects the owner's conditions to count the way
+that the rules say, and learns how much each column matters by MacKay's updates.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kbref.evaluate.evaluation import Evaluation
+from kbref.logic.canonical import subject
+from kbref.logic.conditions import Condition, as_cut
+from kbref.logic.expressions import DOWN, UP
+from kbref.objective.chance import surprise
+from kbref.search.scorecard.logistic import WIDE, Labels, fit_logistic
+from kbref.search.scorecard.scope import Scope
+from kbref.settings import tuning
+
+# Time grows with the cube of their number, so of a wide table only the tests that look best alone are kept.
+MOST_TESTS = 600
+
+
+class Feature(NamedTuple):
+    """`spread` and `mean` are its weight's prior. The spreads of one `group` are scaled together; of None, never."""
+
+    values: np.ndarray
+    spread: float
+    group: Hashable = None
+    mean: float = 0.0
+
+
+class Lesson(NamedTuple):
+    """The log odds of each row, and the weight of each test."""
+
+    odds: np.ndarray
+    effects: dict[Condition, float]
+
+
+def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: Labels) -> Lesson | None:
+    """None where nothing beats chance. `labels` are those of the first rows."""
+    settings, real = tuning().scorecard, len(labels.risks)
+    share = 1 / math.sqrt(len(set(map(subject, tests))) or 1)
+    links = {test: _link(rows.holds(test)[:real], labels) for test in [*tests, *scope.owners]}
+    is_screened = len(tests) > MOST_TESTS
+    if is_screened:
+        best = set(sorted(tests, key=links.__getitem__)[-MOST_TESTS:])
+        tests = [test for test in tests if test in best]
+    features = [
+        Feature(_truth(test, rows, real), share * (settings.step if as_cut(test) else settings.value), subject(test))
+        for test in tests
+    ]
+    measures = dict.fromkeys(cut[0] for test in tests if (cut := as_cut(test)))
+    trends = {measure.key: _trend(rows.facts.values(measure), real) for measure in measures}
+    features += (Feature(values, share * settings.trend, key) for key, values in trends.items())
+    own = [_truth(condition, rows, real) for condition in scope.owners]
+    features += (Feature(values, settings.owners, scope) for values in own)
+    ways = scope.leanings.directions
+    leaning = [values if ways[key] == UP else -values for key, values in trends.items() if ways.get(key) in (UP, DOWN)]
+    counts = [
+        Feature(_standard(np.sum(parts, 0), real), settings.count, mean=settings.count_mean)
+        for parts in (own, leaning)
+        if parts
+    ]
+    features += counts
+    # Tests that were kept for looking good would seem to beat chance together.
+    if not _beats_chance(list(links.values()), [counts] if is_screened else [counts, features], labels):
+        return None
+    odds, weights = _learned(features, labels, 1 if is_screened else math.inf)
+    return Lesson(odds, dict(zip(tests, weights.tolist(), strict=False)))
+
+
+def _beats_chance(links: Sequence[float], models: Sequence[Sequence[Feature]], labels: Labels) -> bool:
+    """One condition does alone, allowing for how many were tried; or one of the models does."""
+    signal = tuning().evidence.signal
+    if links and max(links) > signal + math.log(len(links)):
+        return True
+    rarer = min(labels.weights @ labels.risks, labels.weights @ (1 - labels.risks))
+    needed = np.clip(math.log(rarer / tuning().scorecard.few_cases), 0, signal)
+    return any(_evidence(model, labels) > needed for model in models if model)
+
+
+def _link(holds: np.ndarray, labels: Labels) -> float:
+    sides = np.array([holds, ~holds]) * labels.weights
+    return surprise(np.array([sides @ labels.risks, sides @ (1 - labels.risks)]))
+
+
+def _truth(condition: Condition, rows: Evaluation, real: int) -> np.ndarray:
+    """Where it is unknown, its share among the real rows."""
+    holds = rows.holds(condition)
+    known = holds | rows.holds(condition, False)
+    return holds if known.all() else np.where(known, holds, holds[:real].sum() / max(1, known[:real].sum()))
+
+
+def _trend(values: np.ndarray, real: int) -> np.ndarray:
+    known, tail = ~np.isnan(values), tuning().scorecard.tail
+    ordered = np.sort(values[:real][known[:real]])
+    ranks = (ordered.searchsorted(values) + ordered.searchsorted(values, "right") + 1) / (2 * len(ordered) + 2)
+    return _standard(np.where(known, ranks**tail - (1 - ranks) ** tail, 0), real)
+
+
+def _standard(values: np.ndarray, real: int) -> np.ndarray:
+    spread = values[:real].std()
+    return values / spread if spread > 1e-6 else values * 0.0
+
+
+def _design(features: Sequence[Feature], real: int, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The inputs for so many rows, and the precisions and means of their priors. The intercept comes first."""
+    inputs = np.array([np.ones(rows), *(feature.values[:rows] for feature in features)], np.float32)
+    inputs[1:] -= inputs[1:, :real].mean(1, keepdims=True)
+    precisions = np.array([WIDE, *(feature.spread**-2 for feature in features)])
+    return inputs, precisions, np.array([0, *(feature.mean for feature in features)])
+
+
+def _evidence(features: Sequence[Feature], labels: Labels) -> float:
+    """The log of the Bayes factor against chance."""
+    inputs, precisions, means = _design(features, len(labels.risks), len(labels.risks))
+    chance = fit_logistic(inputs[:1], labels, precisions[:1])
+    return fit_logistic(inputs, labels, precisions, means).evidence - chance.evidence
+
+
+def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> tuple[np.ndarray, np.ndarray]:
+    """The log odds of every row, drawn in by the doubt about them; and the features' weights."""
+    settings, real = tuning().scorecard, len(labels.risks)
+    inputs, precisions, means = _design(features, real, len(features[0].values))
+    numbers: dict[Hashable, int] = {None: 0}
+    groups = np.array([0, *(numbers.setdefault(feature.group, len(numbers)) for feature in features)])
+    seen = np.ascontiguousarray(inputs[:, :real])
+    fitted = fit_logistic(seen, labels, precisions, means)
+    for _ in range(settings.updates):
+        learned = np.bincount(groups, 1 - np.linalg.inv(fitted.curvature).diagonal() * fitted.precisions)
+        sizes = np.bincount(groups, (fitted.weights - means) ** 2 * precisions)
+        common = (sizes[1:].sum() + settings.table_prior) / (learned[1:].sum() + settings.table_prior)
+        scales = (sizes + settings.column_prior * min(common, most_scale)) / (learned + settings.column_prior)
+        scales[0] = 1
+        fitted = fit_logistic(seen, labels, precisions / scales[groups], means, fitted.weights, steps=1)
+    doubt = ((np.linalg.inv(fitted.curvature).astype(np.float32) @ inputs) * inputs).sum(0)
+    return fitted.weights.astype(np.float32) @ inputs / np.sqrt(1 + np.pi / 8 * doubt.astype(float)), fitted.weights[1:]

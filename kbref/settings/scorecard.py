@@ -1,0 +1,48 @@
+"""How `--risk` builds a score."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class ScorecardTuning:
+    # What a person can add up by hand: the conditions of a score, the points and tiers of an item, the values in a set.
+    conditions: int = 12
+    most_points: int = 9
+    most_tiers: int = 4
+    most_values: int = 4
+    # Thresholds offered for each number. With 9, scores from 1,000 rows lost a quarter of a point of AUC.
+    cuts: int = 15
+    # More rows than this no longer change which dozen conditions are best. The curve is still fitted on all.
+    sample_rows: int = 10_000
+
+    # The teacher's priors, as standard deviations in log odds. These three are shared out among the columns: for a
+    # column's trend, for the step at one cut, and for a value. Halving or doubling any moves AUC by 0.2 at most.
+    trend: float = 0.8
+    step: float = 0.7
+    value: float = 1.6
+    # For each of the owner's conditions alone; and for their count, which is expected to raise the risk by its mean.
+    owners: float = 0.3
+    count: float = 0.4
+    count_mean: float = 0.4
+    # A trend is rank ** tail - (1 - rank) ** tail, which is close to a normal score.
+    tail: float = 0.25
+    # The priors count as this many weights already learned, for one column and for the table. Then the updates made.
+    column_prior: float = 4.0
+    table_prior: float = 4.0
+    updates: int = 6
+    # With so few rows of the rarer class, the teacher need only be likelier than chance. The bar rises with more.
+    few_cases: float = 15.0
+
+    # The teacher labels this many synthetic rows, in which this share of the cells come from other rows.
+    synthetic_rows: int = 5_000
+    swapped: float = 0.35
+    # With this many real rows, their own labels count as much as the teacher's.
+    teacher_rows: float = 1_500.0
+    # A condition must bring this share of what the teacher knows, and one of the owner's this part of that.
+    price: float = 0.006
+    owners_price: float = 0.5
+    # Smaller points are worth the loss of this share, and a rounder cut of this one, if the rows cannot tell it apart.
+    points_loss: float = 0.005
+    cut_loss: float = 0.03
+    # Keeps points finite where a condition separates the rows.
+    ridge: float = 0.05
