@@ -10,6 +10,7 @@ import tempfile
 from datetime import date, datetime
 from decimal import Decimal
 from functools import cache
+from itertools import cycle
 from pathlib import Path
 
 import duckdb
@@ -28,6 +29,7 @@ SQL_TYPES = {
     Decimal: "DECIMAL(12, 2)",
 }
 
+ANSWER = ("prediction", "undecided")
 parsed = cache(Theory.parse)
 
 
@@ -51,27 +53,35 @@ def table_script(columns):
     return f'CREATE TEMP TABLE "my rows" (id INT, {header}); INSERT INTO "my rows" VALUES {", ".join(rows)};'
 
 
-def query(kbref, dialect):
+def query(kbref, dialect, names):
     sql = kbref.run("export", "rules.kb", "--to", "sql", "--dialect", dialect, "--table", "my rows").stdout
-    return f"SELECT prediction, undecided FROM ({sql}) AS answered ORDER BY id"
+    return f"SELECT {', '.join(quoted(name, chr(34)) for name in names)} FROM ({sql}) AS answered ORDER BY id"
 
 
-def on_duckdb(kbref, columns):
+def on_duckdb(kbref, columns, names=ANSWER):
     with duckdb.connect(config={"threads": 1}) as database:
         database.execute("SET TimeZone = 'Asia/Kolkata'")
-        return database.execute(table_script(columns)).execute(query(kbref, "duckdb")).fetchall()
+        return database.execute(table_script(columns)).execute(query(kbref, "duckdb", names)).fetchall()
 
 
-def on_sqlite(kbref, columns):
-    return sqlite3.connect(":memory:").executescript(table_script(columns)).execute(query(kbref, "sqlite")).fetchall()
+def on_sqlite(kbref, columns, names=ANSWER):
+    return (
+        sqlite3.connect(":memory:")
+        .executescript(table_script(columns))
+        .execute(query(kbref, "sqlite", names))
+        .fetchall()
+    )
 
 
-def on_python(kbref, columns):
+def on_python(kbref, columns, names=ANSWER):
     kbref.run("export", "rules.kb", "-o", "rules.py")
-    return list(map(runpy.run_path("rules.py")["decide"], rows_of(columns)))
+    module = runpy.run_path("rules.py")
+    if names == ANSWER:
+        return list(map(module["decide"], rows_of(columns)))
+    return [tuple(found[name] for name in names) for found in map(module["outputs"], rows_of(columns))]
 
 
-def on_prolog(kbref, columns):
+def on_prolog(kbref, columns, names=ANSWER):
     kbref.run("export", "rules.kb", "-o", "rules.pl")
 
     def term(cell):
@@ -83,11 +93,17 @@ def on_prolog(kbref, columns):
 
     rows = (", ".join(f"({term(name)}) = ({term(cell)})" for name, cell in row.items()) for row in rows_of(columns))
     kbref.write("rows.pl", "".join(f"row([{row}]).\n" for row in rows))
-    goal = "forall(row(R), (predict(R, A, U), atom_codes(A, Codes), format('[~w, ~w]~n', [Codes, U])))"
+    found = "predict(R, A, U), O = [prediction=A, undecided=U]" if names == ANSWER else "outputs(R, O)"
+    shown = f"forall((member(N, [{', '.join(map(term, names))}]), memberchk(N=V, O)), (atom_codes(V, C), print(C), nl))"
+    goal = f"forall(row(R), ({found}, {shown}))"
     command = ["swipl", "-q", "-g", goal, "-t", "halt", "rules.pl", "rows.pl"]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     assert (done.returncode, done.stderr) == (0, "")
-    return [("".join(map(chr, codes)), doubt) for codes, doubt in map(json.loads, done.stdout.splitlines())]
+    cells = ["".join(map(chr, json.loads(line))) for line in done.stdout.splitlines()]
+    cells = [
+        {"true": True, "false": False}[cell] if name == "undecided" else cell for name, cell in zip(cycle(names), cells)
+    ]
+    return [tuple(cells[at : at + len(names)]) for at in range(0, len(cells), len(names))]
 
 
 @pytest.fixture(scope="session")
@@ -111,8 +127,8 @@ def on_postgres():
             assert done.returncode == 0, done.stderr
             return done.stdout
 
-        def answers(kbref, columns):
-            script = f"{table_script(columns)} SELECT to_json(q) FROM ({query(kbref, 'postgres')}) AS q;"
+        def answers(kbref, columns, names=ANSWER):
+            script = f"{table_script(columns)} SELECT to_json(q) FROM ({query(kbref, 'postgres', names)}) AS q;"
             lines = run("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-h", folder, "-U", "test", "postgres", script=script)
             return [tuple(json.loads(line).values()) for line in lines.splitlines()]
 
@@ -139,16 +155,19 @@ def engine(request):
 
 
 @pytest.fixture
-def agrees(engine, request, kbref):
+def on_engine(engine, request):
     if engine == "prolog" and not shutil.which("swipl"):
         pytest.skip("SWI-Prolog is not installed")
-    run = request.getfixturevalue("on_postgres") if engine == "postgres" else globals()[f"on_{engine}"]
+    return request.getfixturevalue("on_postgres") if engine == "postgres" else globals()[f"on_{engine}"]
 
+
+@pytest.fixture
+def agrees(on_engine, kbref):
     def check(text, columns):
         kbref.write("rules.kb", text)
         theory, frame = parsed(text), pa.table(columns)
         expected = list(zip(map(str, theory.predict(frame)), theory.undecided(frame).tolist(), strict=True))
-        assert [(str(label), bool(doubt)) for label, doubt in run(kbref, columns)] == expected, text
+        assert [(str(label), bool(doubt)) for label, doubt in on_engine(kbref, columns)] == expected, text
         return [label for label, _ in expected]
 
     return check

@@ -24,7 +24,7 @@ ROWS["seen"] = [None, *(datetime(1969, 11, 1) + timedelta(hours=29 * at) for at 
 ROWS["code"] = [_RNG.choice([None, "e11.9", "e1", "xe11", "a\\b", "i10"]) for _ in range(120)]
 
 
-def on_engine(dialect, sql):
+def computed(dialect, sql):
     if dialect == "sqlite":
         return [row[0] for row in sqlite3.connect(":memory:").executescript(table_script(ROWS)).execute(sql)]
     with duckdb.connect(config={"threads": 1}) as database:
@@ -47,13 +47,13 @@ def test_a_formula_is_an_estimate_with_the_engines_values(dialect, sql):
     query = f'SELECT {sql} AS y FROM "my rows"'
     rules = Theory.from_sql(query, dialect=dialect).rules
     found = Evaluation.of(rules, table_from_frame(pa.table(ROWS))).value(rules.estimate)
-    np.testing.assert_allclose(found, np.array(on_engine(dialect, query), float))
+    np.testing.assert_allclose(found, np.array(computed(dialect, query), float))
     for test in (f"({sql}) IS NULL", f"(({sql}) > 1) IS NOT TRUE", f"({sql}) NOT IN (0, 1)"):
         assert_same_rows(test, dialect)
 
 
 def assert_same_rows(test, dialect="duckdb"):
-    expected = on_engine(dialect, f'SELECT ({test}) IS TRUE FROM "my rows"')
+    expected = computed(dialect, f'SELECT ({test}) IS TRUE FROM "my rows"')
     assert Theory.from_sql(test, dialect=dialect).predict(pa.table(ROWS)).tolist() == expected, test
 
 

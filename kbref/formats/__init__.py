@@ -44,7 +44,8 @@ def export(document: "Document", to: str, positive: str | None = None, **for_sql
     given = {name: value for name, value in for_sql.items() if value}
     if given and to != "sql":
         raise InputError(f"the option {next(iter(given))!r} is only for the format sql")
-    answering = with_classes(document.plain("export"), positive=positive)
+    document.plain("export", but=["strengths"])
+    answering = with_classes(document.plain("a decision table") if FORMATS[to].is_whole else document, None, positive)
     rules = document.rules if FORMATS[to].is_whole and positive is None else answering
     with located(document.file):
         content: str | bytes = import_module(f"kbref.formats.{FORMATS[to].writer}").export(rules, **given)

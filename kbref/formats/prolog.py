@@ -6,33 +6,57 @@ from typing import final
 
 from kbref.formats.shared.plan import Plan, Read, composed_or_not
 from kbref.formats.shared.writer import Writer
-from kbref.logic.conditions import OPPOSITE, Compare, Letter, Missing, Name, OneOf, SameAs
-from kbref.logic.expressions import Number
+from kbref.logic.conditions import (
+    OPPOSITE,
+    Among,
+    Compare,
+    Condition,
+    Lacking,
+    Letter,
+    Like,
+    Missing,
+    Name,
+    OneOf,
+    SameAs,
+)
+from kbref.logic.expressions import FUNCTIONS, Expression, Number
 from kbref.logic.fold import fold
-from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.gates import Gate, Literal, Node, lower
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import SPACES
 
 HEADER = """% Rules exported by kbref. A row is a list such as [calls=4, plan=basic, contract=null].
-:- module(kbref_rules, [predict/2, predict/3]).
-:- discontiguous holds/2, fails/2.
-:- dynamic column/2, view/3, holds/2, fails/2.
+:- module(kbref_rules, [predict/2, predict/3, outputs/2]).
+:- discontiguous holds/2, fails/2, definition/3.
+:- dynamic column/2, view/3, holds/2, fails/2, definition/3, doubt/1.
 """
-RUNTIME = r"""% predict(+Row, -Answer, -Undecided). Each concept is worked out once: true, false or unknown.
+RUNTIME = r"""% predict(+Row, -Answer, -Undecided).
 predict(Row, Answer) :- predict(Row, Answer, _).
 predict(Row, Answer, Undecided) :-
+    outputs(Row, Outputs), ( memberchk(prediction=Found, Outputs) -> true ; Found = null ),
+    memberchk(undecided=Doubt, Outputs), Answer = Found, Undecided = Doubt.
+
+% outputs(+Row, -Outputs) adds any scores and probabilities, as Name=Number or Name=null.
+% Each named value is worked out once, and so is each concept: true, false or unknown.
+outputs(Row, Outputs) :-
     findall(Cell, read_cell(Row, Cell), Cells),
     list_to_assoc(Cells, Read),
-    concepts(Concepts),
+    steps(Steps),
     current_prolog_flag(float_overflow, Before),
     setup_call_cleanup(
         set_prolog_flag(float_overflow, infinity),
-        once(foldl(settle, Concepts, Read, Facts)),
+        once(foldl(settle, Steps, Read, Facts)),
         set_prolog_flag(float_overflow, Before)),
     classes(Classes),
-    decide(Classes, Facts, false, Found, Doubt), !,
-    Answer = Found, Undecided = Doubt.
+    ( Classes == [] -> Labels = [] ; decide(Classes, Facts, false, Answer, Open), Labels = [prediction=Answer] ),
+    ( doubt(Concept) -> concept(Concept, Doubt, Facts) ; Doubt = Open ), !,
+    numbers(Named),
+    findall(Column=Number, (member(Column=Value, Named), once((value(Value, Facts, Number) ; Number = null))), Numbers),
+    append(Labels, [undecided=Doubt|Numbers], Outputs).
 
+settle(named(Name), Facts, More) :- !,
+    definition(Name, Facts, Expression),
+    ( value(Expression, Facts, Value) -> put_assoc(named(Name), Facts, Value, More) ; More = Facts ).
 settle(Concept, Facts, More) :-
     ( holds(Concept, Facts) -> Truth = true ; fails(Concept, Facts) -> Truth = false ; Truth = unknown ),
     put_assoc(concept(Concept), Facts, Truth, More).
@@ -53,15 +77,44 @@ letter(Column, Offset, Letters, Facts) :-
 at_least(Needed, Terms) :- aggregate_all(sum(Points), (member(Points-Goal, Terms), once(Goal)), Sum), Sum >= Needed.
 test(Comparison, Facts) :-
     Comparison =.. [Operator, Left, Right], value(Left, Facts, A), value(Right, Facts, B), call(Operator, A, B).
+known(Expression, Facts) :- value(Expression, Facts, _).
+listed(Expression, Numbers, Truth, Facts) :-
+    value(Expression, Facts, A), ( member(B, Numbers), A =:= B -> Truth == true ; Truth == false ).
+like(Cell, Pattern, Facts) :-
+    get_assoc(Cell, Facts, Text), atom_chars(Text, Letters), atom_chars(Pattern, Marks), fits(Marks, Letters), !.
+fits([], []).
+fits(['%'|Marks], Letters) :- !, append(_, Rest, Letters), fits(Marks, Rest).
+fits([Mark|Marks], [Letter|Rest]) :- memberchk(Mark, ['_', Letter]), fits(Marks, Rest).
 
 % Fails where a cell is missing, a divisor is zero, or the result is undefined.
 value(Number, _, Number) :- number(Number), !.
 value(view(Id), Facts, Value) :- !, get_assoc(view(Id), Facts, Value).
-value(abs(Inner), Facts, Value) :- !, value(Inner, Facts, A), Value is abs(A).
+value(named(Name), Facts, Value) :- !, get_assoc(named(Name), Facts, Value).
+value(cases(Branches, Else), Facts, Value) :- !,
+    ( member(Goal-Then, Branches), call(Goal) -> value(Then, Facts, Value) ; value(Else, Facts, Value) ).
+value(coalesce(Parts), Facts, Value) :- !, member(Part, Parts), value(Part, Facts, Value), !.
+value(Call, Facts, Value) :-
+    Call =.. [Function, Parts], !, maplist(value_in(Facts), Parts, Values),
+    function(Function, Values, Result), !, Value is float(Result).
 value(Sum, Facts, Value) :-
     Sum =.. [Operator, Left, Right], value(Left, Facts, A), value(Right, Facts, B),
     ( Operator == (/) -> B =\= 0 ; true ),
     Known =.. [Operator, A, B], catch(Value is Known, error(evaluation_error(undefined), _), fail).
+value_in(Facts, Expression, Value) :- value(Expression, Facts, Value).
+
+function(abs, [A], abs(A)).
+function(exp, [A], exp(A)).
+function(log, [A], log(A)) :- A > 0.
+function(min, Values, A) :- min_list(Values, A).
+function(max, Values, A) :- max_list(Values, A).
+function(finite, [A], A) :- abs(A) < inf.
+function(round, [A], B) :- function(round, [A, 0.0], B).
+function(round, [A, Digits], sign(A) * Whole / 10.0 ** Digits) :-
+    Size is abs(A) * 10.0 ** Digits + (0.5 + 1.0e-9), ( Size < inf -> Whole is floor(Size) ; Whole = Size ).
+function(hour, [Days], round(Days * 86400000) div 3600000 mod 24).
+function(weekday, [Days], (round(Days * 86400000) div 86400000 + 3) mod 7 + 1).
+function(month, [Days], Month) :-
+    Seconds is round(Days * 86400000) div 1000, stamp_date_time(Seconds, date(_, Month, _, _, _, _, _, _, _), 0).
 
 read_cell(Row, Cell) :-
     column(Column, Markers),
@@ -127,36 +180,50 @@ zone(Zone) -->
 def export(rules: RuleBase) -> str:
     """`rules` has its class lines."""
     plan = Plan(rules)
-    rules = plan.rules
-    assert rules.default is not None
+    rules, outputs = plan.rules, plan.outputs
     labels = {label: _label(value) for label, value in plan.answers().items()}
     unknown = rules.setting("unknown")
     classes = (f"({labels[label]}) - {_list(map(_atom, heads))}" for label, heads in rules.decisions)
-    lines = [HEADER, f"classes({_list(classes)}).", f"default({labels[rules.default]})."]
+    lines = [HEADER, f"classes({_list(classes)}).", f"default({labels.get(str(rules.default), 'null')})."]
     lines.append("when_unknown(_) :- fail." if unknown is None else f"when_unknown({labels[unknown]}).")
+    lines += [f"doubt({_atom(outputs.doubt)})."] if outputs.doubt else []
     goals, clauses = _Goals(plan), []
-    for head, found in rules.concepts.items():
-        clauses += [_clause("holds", head, goals.goal(rule.gate())) for rule in found]
-        clauses += [_clause("fails", head, goals.goal(rules.gate(head, False))), ""]
-    lines += [f"concepts({_list(map(_atom, rules.levels))}).", f"spaces({_atom(SPACES)}).", ""]
+    for name in plan.order:
+        if name in rules.definitions:
+            code = goals.value(rules.definitions[name].expression)
+            clauses += [f"definition({_atom(name)}, {_facts(code)}, {code}).", ""]
+        else:
+            clauses += [_clause("holds", name, goals.goal(rule.gate())) for rule in rules.concepts[name]]
+            clauses += [_clause("fails", name, goals.goal(rules.gate(name, False))), ""]
+    steps = (goals.named(name) if name in rules.definitions else _atom(name) for name in plan.order)
+    numbers = (f"{_atom(column)} = {goals.named(name)}" for column, name in outputs.numbers.items())
+    lines += [f"numbers({_list(numbers)}).", f"steps({_list(steps)}).", f"spaces({_atom(SPACES)}).", ""]
     lines += [f"column({_atom(name)}, {_list(map(_atom, found.markers))})." for name, found in plan.sources.items()]
     lines += [f"view({number}, {view})." for view, number in goals.views.items()]
     return "\n".join([*lines, "", *clauses, RUNTIME])
 
 
 def _clause(side: str, head: str, goal: str) -> str:
-    return f"{side}({_atom(head)}, {'F' if ', F)' in goal else '_F'}) :- {goal}."
+    return f"{side}({_atom(head)}, {_facts(goal)}) :- {goal}."
+
+
+def _facts(code: str) -> str:
+    """The variable for the facts, so named that Prolog does not warn where it goes unused."""
+    return "F" if ", F)" in re.sub(r"'[^']*'", "", code) else "_F"
 
 
 @final
 class _Goals(Writer):
     """A goal succeeds once at most, so that a later failure has nothing to retry."""
 
-    language = "Prolog"
+    language, line_break = "Prolog", "\n    "
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.forms = {"abs": "abs({})", "first": "{}", "divisor": "{}"}
+        self.forms = {word: f"{word}([{{}}])" for word in (*FUNCTIONS, "exp", "finite")} | {
+            "first": "{}",
+            "divisor": "{}",
+        }
         self.views: dict[str, int] = {}
 
     def goal(self, node: Node) -> str:
@@ -170,6 +237,13 @@ class _Goals(Writer):
             case Compare(left, operator, right):
                 sign = (operator if positive else OPPOSITE[operator]).replace("<=", "=<")
                 return f"test({self.value(left)} {sign} {self.value(right)}, F)"
+            case Among(measure, numbers):
+                return f"listed({self.value(measure)}, {_list(map(_float, numbers))}, {str(positive).lower()}, F)"
+            case Lacking(measure):
+                return ("\\+ " if positive else "") + f"known({self.value(measure)}, F)"
+            case Like():
+                read, pattern = plan.like(atom)
+                ways = [f"like({self.view(read)}, {form}, F)" for form in _keys([pattern])]
             case Missing(column):
                 return ("\\+ " if positive else "") + f"present({_atom(column)}, F)"
             case Name() | OneOf():
@@ -187,6 +261,13 @@ class _Goals(Writer):
 
     def constant(self, number: Number) -> str:
         return _float(number.value)
+
+    def named(self, name: str) -> str:
+        return f"named({_atom(name)})"
+
+    def cases(self, tested: Sequence[tuple[Condition, Expression]], otherwise: str) -> str:
+        branches = (f"({self.goal(lower(test))}) - ({self.value(value)})" for test, value in tested)
+        return f"cases({_list(branches)}, {otherwise})"
 
     def view(self, read: Read) -> str:
         source, decoder = read.source, read.decoder

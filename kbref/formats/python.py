@@ -1,17 +1,29 @@
 """Rules as a Python module that needs only the standard library."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import final
 
-from kbref.formats.shared.plan import Identifiers, Plan, Read, Source
+from kbref.formats.shared.plan import Identifiers, Plan, Read, Source, as_glob
 from kbref.formats.shared.writer import Writer
-from kbref.logic import scalars
+from kbref.logic import expressions, scalars
 from kbref.logic.answers import decision_gates
-from kbref.logic.conditions import OPPOSITE, Compare, Letter, Missing, Name, OneOf, SameAs
-from kbref.logic.expressions import Number
-from kbref.logic.fold import both_sides, fold
-from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.conditions import (
+    OPPOSITE,
+    Among,
+    Compare,
+    Condition,
+    Lacking,
+    Letter,
+    Like,
+    Missing,
+    Name,
+    OneOf,
+    SameAs,
+)
+from kbref.logic.expressions import Expression, Number
+from kbref.logic.fold import Side, both_sides, fold
+from kbref.logic.gates import Gate, Literal, Node, lower
 from kbref.logic.rules import RuleBase
 
 MODULE = '''"""Rules exported by kbref; they stand at the end. A row is a mapping from column names to cells."""
@@ -48,51 +60,118 @@ def _decoded(text, by_case, words, numbers, dates, strict, codes):
     return found.pop() if found else days
 
 
+def _first(classes, default, unknown):
+    """The first label whose concepts hold, and whether any before it might."""
+    undecided = False
+    for label, holds, fails in classes:
+        if holds:
+            return label, undecided
+        if not fails and unknown is not None:
+            return unknown, True
+        undecided = undecided or not fails
+    return default, undecided
+{functions}
+
 def predict(row):
     """The row's answer."""
     return decide(row)[0]
 
 
 def decide(row):
-    """The row's answer, and whether missing cells left it in doubt.
+    """The row's answer, and whether missing cells left it in doubt."""
+    found = outputs(row)
+    return found.get("prediction"), found["undecided"]
 
-    A missing number is NaN and a missing text None. A concept that neither holds nor fails is unknown.
+
+def outputs(row):
+    """The answer, its doubt, and any scores and probabilities, by name. None is an unknown number.
+
+    Within, a missing number is NaN and a missing text None. A concept that neither holds nor fails is unknown.
     """
 {body}
 '''
+
+# A module holds those that it calls.
+FUNCTIONS = {
+    "_min": "def _min(*parts):\n    return math.nan if any(map(math.isnan, parts)) else min(parts)",
+    "_max": "def _max(*parts):\n    return math.nan if any(map(math.isnan, parts)) else max(parts)",
+    "_coalesce": "def _coalesce(*parts):\n    return next((part for part in parts if not math.isnan(part)), math.nan)",
+    "_log": "def _log(value):\n    return math.log(value) if value > 0 else math.nan",
+    "_finite": "def _finite(value):\n    return value if math.isfinite(value) else math.nan",
+    "_known": "def _known(value):\n    return None if math.isnan(value) else float(value)",
+    "_outside": "def _outside(value, numbers):\n    return not (math.isnan(value) or value in numbers)",
+    "_round": """def _round(value, digits=0):
+    size = abs(value) * 10.0**digits + (0.5 + 1e-9)  # a half goes away from zero
+    return math.copysign(size // 1 if math.isfinite(size) else size, value) / 10.0**digits + 0.0""",
+    "_hour": "def _hour(days):\n    return round(days * 86_400_000, 0) // 3_600_000 % 24",
+    "_weekday": "def _weekday(days):\n    return (round(days * 86_400_000, 0) // 86_400_000 + 3) % 7 + 1",
+    "_month": """def _month(days):
+    day = round(days * 86_400_000, 0) // 86_400_000
+    return math.nan if math.isnan(day) else (EPOCH + timedelta(days=day)).month""",
+    "_like": """def _like(text, pattern):
+    from fnmatch import fnmatchcase
+
+    return text is not None and fnmatchcase(text, pattern)""",
+}
 
 
 def export(rules: RuleBase) -> str:
     """`rules` has its class lines."""
     body = "\n".join(f"    {line}".rstrip() for line in _Function(Plan(rules)).lines())
-    return MODULE.format(scalars=inspect.getsource(scalars).split('"""\n', 1)[1], body=body)
+    functions = "".join(f"\n\n{code}\n" for name, code in FUNCTIONS.items() if f"{name}(" in body)
+    return MODULE.format(scalars=inspect.getsource(scalars).split('"""\n', 1)[1], functions=functions, body=body)
 
 
 @final
 class _Function(Writer):
-    language = "Python"
+    language, line_break = "Python", "\n        "
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.forms = {"abs": "abs({})", "first": "{}", "divisor": "({} or math.nan)"}
+        self.forms = {word: f"_{word}({{}})" for word in (*expressions.FUNCTIONS, "finite")}
+        self.forms |= {"abs": "abs({})", "exp": "math.exp({})", "first": "{}", "divisor": "({} or math.nan)"}
         self.names = Identifiers()
         self.reads: dict[str, str] = {}
-        self.concepts = {
-            side: self.names.new("holds" if side[1] else "fails", side[0]) for side in both_sides(plan.rules.levels)
-        }
+        self.steps: list[str] = []
+        self.concepts: dict[Side, str] = {}
+        self.values: dict[str, str] = {}
 
     def lines(self) -> list[str]:
-        rules, labels = self.plan.rules, self.plan.answers()
-        assert rules.default is not None
-        unknown = rules.setting("unknown")
-        lines = [f"{name} = {self.test(rules.gate(*side))}" for side, name in self.concepts.items()]
-        lines += ["", "undecided = False"]
-        for (label, holds), (_, fails) in zip(decision_gates(rules), decision_gates(rules, False), strict=True):
-            lines += [f"if {self.test(holds)}:", f"    return {labels[label]!r}, undecided"]
-            doubt = "undecided = True" if unknown is None else f"return {labels[unknown]!r}, True"
-            lines += [f"if not {self.test(fails)}:", f"    {doubt}"]
-        reads = [f"{name} = {code}" for code, name in self.reads.items()]
-        return [*reads, "", *lines, f"return {labels[rules.default]!r}, undecided"]
+        rules, outputs = self.plan.rules, self.plan.outputs
+        for name in self.plan.order:
+            if name in rules.definitions:
+                self.values[name] = self.step("value", name, self.value(rules.definitions[name].expression))
+            for side in both_sides([name] if name in rules.concepts else []):
+                self.concepts[side] = self.step("holds" if side[1] else "fails", name, self.test(rules.gate(*side)))
+        found = {
+            "prediction": "prediction",
+            "undecided": self.concepts[outputs.doubt, True] if outputs.doubt else "undecided",
+        }
+        found |= {column: f"_known({self.values[name]})" for column, name in outputs.numbers.items()}
+        answer = [
+            *self.decided(),
+            "return {",
+            *(f"    {column!r}: {found[column]}," for column in outputs.columns),
+            "}",
+        ]
+        return [*(f"{name} = {code}" for code, name in self.reads.items()), "", *self.steps, "", *answer]
+
+    def decided(self) -> list[str]:
+        rules = self.plan.rules
+        if not rules.classes:
+            return []
+        labels, unknown = self.plan.answers(), rules.setting("unknown")
+        sides = zip(decision_gates(rules), decision_gates(rules, False), strict=True)
+        lines = [
+            f"    ({labels[label]!r}, {self.test(holds)}, {self.test(fails)})," for (label, holds), (_, fails) in sides
+        ]
+        others = f"default={labels[str(rules.default)]!r}, unknown={None if unknown is None else labels[unknown]!r}"
+        return ["classes = [", *lines, "]", f"prediction, undecided = _first(classes, {others})"]
+
+    def step(self, prefix: str, words: str, code: str) -> str:
+        name = self.names.new(prefix, words)
+        self.steps.append(f"{name} = {code}")
+        return name
 
     def test(self, node: Node) -> str:
         return fold(node, self.literal, _combined)
@@ -104,6 +183,14 @@ class _Function(Writer):
                 return self.concepts[head, positive]
             case Compare(left, operator, right):
                 return f"{self.value(left)} {operator if positive else OPPOSITE[operator]} {self.value(right)}"
+            case Among(measure, numbers):
+                value = self.value(measure)
+                return f"{value} in {_set(numbers)}" if positive else f"_outside({value}, {_set(numbers)})"
+            case Lacking(measure):
+                return f"{'' if positive else 'not '}math.isnan({self.value(measure)})"
+            case Like():
+                read, pattern = plan.like(atom)
+                ways = [f"_like({self.view(read)}, {as_glob(pattern)!r})"]
             case Missing(column):
                 return f"{self.text(plan.sources[column])} is {'' if positive else 'not '}None"
             case Name() | OneOf():
@@ -125,7 +212,14 @@ class _Function(Writer):
         return _constant(number.value)
 
     def carried(self, code: str) -> str:
-        return self.variable("sum", "part", code)
+        return self.step("value", "part", code)
+
+    def named(self, name: str) -> str:
+        return self.values[name]
+
+    def cases(self, tested: Sequence[tuple[Condition, Expression]], otherwise: str) -> str:
+        branches = "".join(f"{self.value(value)} if {self.test(lower(test))} else " for test, value in tested)
+        return f"({branches}{otherwise})"
 
     def text(self, source: Source) -> str:
         literal = sorted(scalars.MISSING_MARKERS.difference(source.markers))

@@ -4,20 +4,34 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
+from graphlib import TopologicalSorter
 from itertools import count
 from typing import Any, final
 
 from kbref.errors import InputError
 from kbref.evaluate.labels import typed_labels
+from kbref.formats.shared.outputs import outputs
 from kbref.logic.columns import BASES, ColumnType, folded
-from kbref.logic.conditions import Atom, Letter, Name, OneOf, SameAs, letters_between
-from kbref.logic.expressions import Number
+from kbref.logic.conditions import Atom, Lacking, Letter, Like, Name, OneOf, SameAs, letters_between
+from kbref.logic.expressions import CALENDAR, Number
 from kbref.logic.limits import RATES, Limits
 from kbref.logic.matching import Decoder, View, decoder, freed_markers, paired_views, wanted
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import ISO, MISSING_MARKERS, SWAPS, TRUTH, day_part, loose
 
-ANSWERING = ("target", "class", "unknown", "sequence", "column")
+ANSWERING = (
+    "target",
+    "class",
+    "unknown",
+    "sequence",
+    "column",
+    "combine",
+    "cutoff",
+    "risk",
+    "curve",
+    "actions",
+    "estimate",
+)
 REVISING = (*(field.name for field in fields(Limits) if field.name != "rates"), *RATES)
 # Two columns that are compared may hold any letters. An engine that knows only ASCII is taught these.
 _LATIN = "".join(map(chr, range(0xE0, 0xFF)))
@@ -33,6 +47,7 @@ class Source:
     named: frozenset[str]  # the values that its cells are compared with
     uses: frozenset[str]  # "number", "date" or "either" for a comparison, and "pair" for `= col(...)`
     as_stored: bool  # whether text is compared just as it is stored
+    patterns: frozenset[str]  # those of `like`
 
     @property
     def by_case(self) -> bool:
@@ -53,16 +68,23 @@ class Source:
 
     def swaps(self, by_case: bool, capitals: bool) -> dict[str, str]:
         """The replacements in `loose` that could make a cell match. `capitals` adds the lowering beyond ASCII."""
-        keys = "\n".join(composed_or_not(loose(value, by_case) for value in self.named))
+        keys = "\n".join(composed_or_not(loose(value, by_case) for value in (*self.named, *self.patterns)))
+        # A wildcard may stand for either half of the ss that a sharp s becomes.
+        keys += "\nss" * any(set(pattern) & set("sS_") for pattern in self.patterns)
         letters = sorted({*keys, *(_LATIN + "i") * ("pair" in self.uses)}) if capitals and not by_case else []
         upper = {one.upper(): one for one in letters if not one.isascii() and loose(one.upper()) == one}
         found = {old: new for old, new in upper.items() if old != new} | ({"\u0130": "i"} if "i" in letters else {})
         return found | {old: new for old, new in SWAPS.items() if new in keys or "pair" in self.uses}
 
     @property
+    def reads_any_text(self) -> bool:
+        """Whether cells other than those that the rules name may match."""
+        return "pair" in self.uses or bool(self.patterns)
+
+    @property
     def may_be_floated(self) -> bool:
         """Whether 10115.0 has to be read as 10115."""
-        return "pair" in self.uses or any(re.fullmatch(r"-?[0-9]+", loose(value)) for value in self.named)
+        return self.reads_any_text or any(re.fullmatch(r"-?[0-9]+", loose(value)) for value in self.named)
 
 
 @dataclass(frozen=True)
@@ -85,10 +107,17 @@ def composed_or_not(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(form for text in texts for form in (text, unicodedata.normalize("NFD", text))))
 
 
-def _use(atom: Atom) -> str:
-    if len(atom.columns) > 1:
+def as_glob(pattern: str) -> str:
+    """A pattern of `like`, for SQLite's GLOB and Python's fnmatch."""
+    return re.sub(r"[*?[]", r"[\g<0>]", pattern).replace("%", "*").replace("_", "?")
+
+
+def _use(atom: Atom, column: str) -> str:
+    parts = [part for measure in atom.measures for part in measure.parts()]
+    if any(part.word in CALENDAR and part.operands[0].scale == column for part in parts):
+        return "date"
+    if len(atom.columns) > 1 or isinstance(atom, Lacking) or any(measure.is_derived for measure in atom.measures):
         return "either" if atom.measures else "pair"  # as in `closed - opened > 30`, or `a = col(b)`
-    parts = (part for measure in atom.measures for part in measure.parts())
     return "date" if any(isinstance(part, Number) and part.label for part in parts) else "number"
 
 
@@ -101,17 +130,26 @@ def check_directives(rules: RuleBase) -> None:
 
 @final
 class Plan:
-    """`rules` holds only what the answers rest on, and `sources` the columns that those read."""
+    """`rules` holds only what the `outputs` rest on, and `sources` the columns that those read.
+
+    `order` has the concepts and the named values, each after all that it rests on.
+    """
 
     def __init__(self, rules: RuleBase, exact: bool = False) -> None:
         """`rules` has its class lines, with a default. Under `exact`, text is taken as it is stored."""
         check_directives(rules)
-        self.rules = rules.live
+        rules.require_plain("export", but=["strengths"])
+        self.outputs = outputs(rules, Identifiers([*rules.rests_on, *rules.columns]).new)
+        self.rules, self._labels = self.outputs.rules, rules.labels
+        self.order = list(TopologicalSorter(self.rules.rests_on).static_order())
         types = {folded(column): stored for column, stored in rules.stated_types.items()}
         uses: dict[str, set[str]] = {column: set() for column in self.rules.columns}
-        for atom in self.rules.atoms:
+        patterns: dict[str, set[str]] = {column: set() for column in uses}
+        for atom in self.rules.all_atoms:
+            if isinstance(atom, Like):
+                patterns[atom.column].add(atom.pattern)
             for column in atom.columns if atom.measures or isinstance(atom, SameAs) else ():
-                uses[column].add(_use(atom))
+                uses[column].add(_use(atom, column))
         self.sources: dict[str, Source] = {}
         for column, used in uses.items():
             declared = types.get(folded(column))
@@ -119,11 +157,13 @@ class Plan:
             named = frozenset((*rules.named_values.get(column, ()), *listed))
             markers = tuple(sorted(MISSING_MARKERS - freed_markers(named)))
             as_stored = exact and (declared is None or declared.kind == "text")
-            self.sources[column] = Source(column, declared, markers, named, frozenset(used), as_stored)
+            self.sources[column] = Source(
+                column, declared, markers, named, frozenset(used), as_stored, frozenset(patterns[column])
+            )
 
     def answers(self, without: str | None = None) -> dict[str, Any]:
         """Each label as `Theory.predict` gives it: a whole number, a truth value or text."""
-        labels = [label for label in self.rules.labels if label != without]
+        labels = [label for label in self._labels if label != without]
         return dict(zip(labels, typed_labels(labels).tolist(), strict=True))
 
     def letter(self, atom: Letter) -> tuple[Source, int, str]:
@@ -158,6 +198,12 @@ class Plan:
             spelled = [value for value in atom.values if loose(value, source.by_case) in keys["text"]]
             keys["text"] = [*spelled, *(key for key in keys["text"] if key not in own or key in TRUTH)]
         return [(self.read(atom.column, view), found) for view, found in keys.items()]
+
+    def like(self, atom: Like) -> tuple[Read, str]:
+        """The column's text, and the pattern in the same form."""
+        read = self.read(atom.column, "text")
+        # The mark at its end keeps a pattern's own last characters from being trimmed.
+        return read, atom.pattern if read.source.as_stored else loose(atom.pattern + "%", read.by_case)[:-1]
 
     def paired(self, atom: SameAs) -> list[tuple[Read, Read]]:
         """The atom holds if the two views of one of these pairs agree."""

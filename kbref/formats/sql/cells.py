@@ -94,7 +94,7 @@ class CellReader:
     def _loose(self, source: Source, by_case: bool) -> str:
         engine, text = self.engine, self.text(source)
         sql = text
-        if engine.composed and ("pair" in source.uses or not all(map(str.isascii, source.named))):
+        if engine.composed and (source.reads_any_text or not all(map(str.isascii, source.named))):
             sql = engine.composed.format(text=sql)
         sql = sql if by_case or not engine.lowers_all else f"LOWER({sql})"
         for count, (old, new) in enumerate(source.swaps(by_case, not engine.lowers_all).items(), 1):

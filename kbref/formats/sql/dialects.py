@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from kbref.errors import InputError
+from kbref.formats.shared.plan import as_glob
 
 _NAME_PART = r'[^\W\d][\w$-]*|"(?:[^"]|"")+"|`[^`]+`'
 
@@ -27,6 +28,9 @@ class Engine:
     group: str = ""  # the one group of the first match, or NULL
     composed: str = ""  # Unicode NFC
     lowers_all: bool = True  # whether LOWER always knows the letters beyond ASCII
+    month: str = "EXTRACT(MONTH FROM CAST('1970-01-01' AS DATE) + CAST({value} AS INT))"  # of a day's number
+    least: tuple[str, str] = ("LEAST", "GREATEST")
+    skips_nulls: bool = False  # whether those two do
     character: str = "CHR"
     without: str | None = None  # the word that takes columns out of `*`
     fence: str = ""  # keeps the planner from pasting a step's columns into each of their uses
@@ -41,6 +45,14 @@ class Engine:
 
     def cast(self, sql: str, kind: str) -> str:
         return f"CAST({sql} AS {exp.DataType.build(kind).sql(self.name)})"
+
+    def like(self, text: str, pattern: str) -> str:
+        """By case, and with a backslash as a character like any other."""
+        if self.name == "sqlite":
+            return f"{text} GLOB {self.literal(as_glob(pattern))}"
+        if "\\" in pattern and self.name != "bigquery":
+            return f"{text} LIKE {self.literal(pattern.replace('!', '!!'))} ESCAPE '!'"
+        return f"{text} LIKE " + self.literal(pattern.replace("\\", "\\\\"))
 
     def characters(self, text: str) -> str:
         """By their numbers, for those that cannot be seen."""
@@ -76,6 +88,7 @@ ENGINES = {
             matches="REGEXP_MATCHES({text}, {pattern})",
             group="NULLIF(REGEXP_EXTRACT({text}, {pattern}, 1), '')",
             composed="NFC_NORMALIZE({text})",
+            skips_nulls=True,
             without="EXCLUDE",
         ),
         Engine(
@@ -86,6 +99,7 @@ ENGINES = {
             group="SUBSTRING({text} FROM {pattern})",
             composed="NORMALIZE({text})",
             lowers_all=False,
+            skips_nulls=True,
             fence="OFFSET 0",
             most_columns=1_664,
             folds=str.lower,
@@ -97,6 +111,8 @@ ENGINES = {
             stored_number="CASE WHEN TYPEOF({cell}) IN ('integer', 'real') THEN CAST({cell} AS REAL) END",
             not_nan="({value})",
             lowers_all=False,
+            month="CAST(STRFTIME('%m', {value} * 86400, 'unixepoch') AS INT)",
+            least=("MIN", "MAX"),
             character="CHAR",
             fence="LIMIT -1 OFFSET 0",
             most_columns=2_000,

@@ -1,27 +1,30 @@
-"""Rules as a query: steps that read the cells, a step for each stratum of concepts, then the answer."""
+"""Rules as a query: steps that read the cells, a step for each stratum of concepts and values, then the answer."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple, final
 
 from kbref.errors import InputError
-from kbref.formats.shared.plan import Identifiers, Plan, Read
+from kbref.formats.shared.plan import Identifiers, Plan, Read, composed_or_not
 from kbref.formats.shared.writer import Writer
+from kbref.formats.sql import functions
 from kbref.formats.sql.cells import CellReader
 from kbref.formats.sql.dialects import Engine, engine_of
 from kbref.logic.answers import decision_gates
-from kbref.logic.conditions import Atom, Compare, Letter, Missing, Name, OneOf, SameAs
-from kbref.logic.expressions import Arithmetic, Expression, Number
+from kbref.logic.conditions import Among, Atom, Compare, Condition, Lacking, Letter, Like, Missing, Name, OneOf, SameAs
+from kbref.logic.expressions import Arithmetic, Cell, Expression, Named, Number
 from kbref.logic.fold import fold
-from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.gates import Gate, Literal, Node, lower
 from kbref.logic.rules import RuleBase
 
 NULL_LABEL = "NULL"
-OUTPUTS = ("prediction", "undecided")
 # SQLite parses brackets about 30 deep, and chains of operators 1,000 long.
 MOST_NESTING = 8
+MOST_VALUE_NESTING = 6
 LONGEST_CHAIN = 40
 # A count writes each member twice, so a longer member gets a column.
 LONGEST_MEMBER = 200
@@ -32,20 +35,23 @@ MOST_NAMED = 100
 def export(
     rules: RuleBase, table: str = "data", dialect: str = "duckdb", keep: Sequence[str] = (), exact: bool = False
 ) -> str:
-    """A query that adds `prediction` and `undecided` to the rows of a table, or to its columns in `keep`.
+    """A query that adds the columns of `predict` to the rows of a table, or to its columns in `keep`.
 
     `rules` has its class lines. `exact` compares text as stored: by case, untrimmed, and with only NULL missing.
     """
-    if clash := {name.lower() for name in keep}.intersection(OUTPUTS):
+    plan, engine = Plan(rules, exact), engine_of(dialect)
+    added = Counter(name.lower() for name in plan.outputs.columns)
+    if clash := {name.lower() for name in keep}.intersection(added):
         raise InputError(f"--keep {clash.pop()} clashes with a column that the query adds")
-    return _Query(Plan(rules, exact), engine_of(dialect), (table, *keep)).text(table, keep)
+    if twins := [name for name, count in added.items() if count > 1 and not engine.folds]:
+        raise InputError(f"two labels differ only in case, so {engine.name} cannot tell their {twins[0]!r} apart")
+    return _Query(plan, engine, (table, *keep)).text(table, keep)
 
 
 class _Test(NamedTuple):
-    """A truth value, NULL where unknown, from the columns of `step` and before."""
+    """A truth value, NULL where unknown."""
 
     sql: str
-    step: int = 0
     nesting: int = 0
 
     @property
@@ -55,29 +61,38 @@ class _Test(NamedTuple):
 
 @final
 class _Query(Writer):
-    language = "SQL"
+    language, line_break = "SQL", "\n      "
 
     def __init__(self, plan: Plan, engine: Engine, taken: Sequence[str]) -> None:
         self.plan, self.engine = plan, engine
-        self.forms = {"abs": "ABS({})", "first": engine.cast("{}", "double"), "divisor": "NULLIF({}, 0)"}
+        self.forms = functions.PLAIN | {"first": engine.cast("{}", "double"), "divisor": "NULLIF({}, 0)"}
         self.names = Identifiers([*plan.sources, *taken])
         self.steps: dict[int, dict[str, str]] = defaultdict(dict)
         self.cells = CellReader(engine, self.names)
         self.concepts: dict[str, _Test] = {}
+        self.values: dict[str, str] = {}
+        self.depths: dict[str, int] = {}
+        self.parts: dict[str, str] = {}
         rules = plan.rules
         uses = Counter(atom.name for rule in rules.rules for atom in rule.atoms if isinstance(atom, Name))
-        answering = set(rules.answer_heads)
-        for head in rules.levels:
-            test = self.test(rules.gate(head), head, "\n      ")
-            in_place = len(rules.concepts) > MOST_NAMED and uses[head] == 1 and head not in answering
-            self.concepts[head] = test if in_place else self.column(test, head)
+        needed = {*rules.answer_heads, *rules.derived, plan.outputs.doubt}
+        for self.subject in plan.order:
+            if (name := self.subject) in rules.definitions:
+                self.values[name] = self.column(self.defined(rules.definitions[name].expression), name)
+                continue
+            test = self.test(rules.gate(name), name, "\n      ")
+            in_place = len(rules.concepts) > MOST_NAMED and uses[name] == 1 and name not in needed
+            self.concepts[name] = test if in_place else _Test(self.column(test.sql, name))
+        self.outputs = {
+            name: name if re.fullmatch("[a-z0-9_]+", name) else engine.quoted(name) for name in plan.outputs.columns
+        }
 
     def text(self, table: str, keep: Sequence[str]) -> str:
         engine, answer = self.engine, self.answer()
         layers = [("cells", self.cells.layers[depth]) for depth in sorted(self.cells.layers)]
         layers += [(f"step {number}", columns) for number, columns in sorted(self.steps.items())]
         working = [name for _, columns in layers for name in columns]
-        if len(working) + len(self.plan.sources) + len(OUTPUTS) > engine.most_columns:
+        if len(working) + len(self.plan.sources) + len(answer) > engine.most_columns:
             raise InputError(f"these rules need more than the {engine.most_columns:,} columns that {engine.name} has")
         steps, previous = [], engine.table(table)
         # With --keep, the table's other columns are left behind, and so cannot clash with the working ones.
@@ -97,16 +112,25 @@ class _Query(Writer):
 
     def everything(self, working: Sequence[str]) -> tuple[list[str], str]:
         """The table's columns, and a join that keeps any of its own named `prediction` from hiding the answer."""
-        engine = self.engine
-        join = f"CROSS JOIN (SELECT 1 AS prediction, 1 AS undecided) AS {self.names.new('kb', 'names')}"
+        engine, added = self.engine, list(self.outputs.values())
+        join = f"CROSS JOIN (SELECT {', '.join(f'1 AS {name}' for name in added)}) AS {self.names.new('kb', 'names')}"
         if engine.name == "duckdb":
             note = "-- This lets EXCLUDE take out the table's own columns of these names, whether or not it has any."
-            return [f"* EXCLUDE ({', '.join([*working, *OUTPUTS])})"], f"{note}\n{join}\n"
+            return [f"* EXCLUDE ({', '.join([*working, *added])})"], f"{note}\n{join}\n"
         without = f" {engine.without} ({', '.join(working)})" if engine.without and working else ""
         note = "-- This fails if the table has its own columns of these names. Export with --keep then."
-        return [f"source.*{without}"], f"{note}\n{join} WHERE prediction = undecided\n"
+        return [
+            f"source.*{without}"
+        ], f"{note}\n{join} WHERE {' = '.join(added[:2])}{''.join(f' AND {name} = 1' for name in added[2:])}\n"
 
     def answer(self) -> list[str]:
+        outputs = self.plan.outputs
+        found = self.decided() if outputs.rules.classes else {}
+        found |= {"undecided": self.concepts[outputs.doubt].sql} if outputs.doubt else {}
+        found |= {column: self.values[name] for column, name in outputs.numbers.items()}
+        return [f"{found[column]} AS {name}" for column, name in self.outputs.items()]
+
+    def decided(self) -> dict[str, str]:
         rules = self.plan.rules
         assert rules.default is not None
         labels = {label: self.engine.literal(value) for label, value in self.plan.answers(NULL_LABEL).items()}
@@ -118,15 +142,18 @@ class _Query(Writer):
             answers += [f"WHEN {test.sql} THEN {labels[label]}"]
             answers += [f"WHEN {test.operand} IS NULL THEN {labels[unknown]}"] if unknown is not None else []
             doubts += [f"WHEN {test.sql} THEN FALSE", f"WHEN {test.operand} IS NULL THEN TRUE"]
-        return [
-            ("\n    ".join(["CASE", *cases, f"ELSE {other}"]) + "\n  END" if cases else other) + f" AS {name}"
-            for cases, other, name in zip((answers, doubts), (labels[rules.default], "FALSE"), OUTPUTS, strict=True)
-        ]
+        columns = {"prediction": (answers, labels[rules.default]), "undecided": (doubts, "FALSE")}
+        return {
+            name: "\n    ".join(["CASE", *cases, f"ELSE {other}"]) + "\n  END"
+            for name, (cases, other) in columns.items()
+        }
 
-    def column(self, test: _Test, words: str) -> _Test:
+    def column(self, sql: str, words: str) -> str:
+        """A working column, in the step after the last of those that it reads."""
         name = self.names.new("kb", words)
-        self.steps[test.step + 1][name] = test.sql
-        return _Test(name, test.step + 1)
+        self.depths[name] = 1 + max((self.depths.get(word, 0) for word in re.findall(r"\w+", sql)), default=0)
+        self.steps[self.depths[name]][name] = sql
+        return name
 
     def test(self, node: Gate[Node], head: str, gap: str = " ") -> _Test:
         """SQL's AND, OR and NOT have the three values that rules have, so one side of a gate gives both."""
@@ -148,27 +175,36 @@ class _Query(Writer):
         if len(gate.parts) == 1:
             return gate.parts[0]
         parts = [
-            self.column(part, f"{head} part")
+            _Test(self.column(part.sql, f"{head} part"))
             if part.nesting >= MOST_NESTING or (kind == "threshold" and len(part.sql) > LONGEST_MEMBER)
             else part
             for part in gate.parts
         ]
-        step, nesting = max(part.step for part in parts), max(part.nesting for part in parts) + 1
+        nesting = max(part.nesting for part in parts) + 1
         if kind != "threshold":
-            return _Test(_chain([part.operand for part in parts], f"{gap}{kind.upper()} "), step, nesting)
+            return _Test(_chain([part.operand for part in parts], f"{gap}{kind.upper()} "), nesting)
         weighted = list(zip(gate.weights, parts, strict=True))
         won = _chain([f"CASE WHEN {part.sql} THEN {weight} ELSE 0 END" for weight, part in weighted], " + ")
         lost = _chain([f"CASE WHEN NOT ({part.sql}) THEN {weight} ELSE 0 END" for weight, part in weighted], " + ")
         holds, fails = f"{won} >= {gate.threshold}", f"{lost} >= {gate.failing_threshold}"
         sql = f"CASE WHEN {holds} THEN TRUE\n        WHEN {fails} THEN FALSE END"
-        return _Test(sql, step, nesting + 3)
+        return _Test(sql, nesting + 3)
 
     def atom(self, atom: Atom) -> str:
         plan, cells = self.plan, self.cells
         match atom:
             case Compare():
                 plain = atom.by_midnights()
-                return f" {plain.operator} ".join(map(self.measured, plain.measures))
+                return f" {plain.operator} ".join(map(self.operand, plain.measures))
+            case Among(measure, numbers):
+                return _among(self.operand(measure), cells.literals(numbers))
+            case Lacking(measure):
+                return f"{self.operand(measure)} IS NULL"
+            case Like():
+                read, pattern = plan.like(atom)
+                forms = [pattern] if self.engine.composed or read.source.as_stored else composed_or_not([pattern])
+                ways = [self.engine.like(cells.read(read), form) for form in forms]
+                return ways[0] if len(ways) == 1 else f"({' OR '.join(ways)})"
             case Missing(column):
                 return f"{self.present(column)} IS NULL"
             case Name() | OneOf():
@@ -198,11 +234,38 @@ class _Query(Writer):
             return self.cells.read(self.plan.read(column, "measure"))
         return self.cells.stored_text(source) if source.as_stored else self.cells.text(source)
 
-    def measured(self, expression: Expression) -> str:
+    def defined(self, expression: Expression) -> str:
+        """A named value is a double, so that arithmetic on it is real."""
+        sql = self.operand(expression)
+        return sql if isinstance(expression, Arithmetic | Named) else self.engine.cast(sql, "double")
+
+    def value(self, expression: Expression) -> str:
+        sql = super().value(expression)
+        return self.carried(sql) if expression.operands and _nesting(sql) > MOST_VALUE_NESTING else sql
+
+    def operand(self, expression: Expression) -> str:
         """Infinity less infinity is unknown, where some engines would take it for the largest number."""
         sql = self.value(expression)
-        bare = sql[1:-1] if isinstance(expression, Arithmetic) else sql
-        return self.engine.not_nan.format(value=bare) if expression.operands else sql
+        if not isinstance(expression, Arithmetic):
+            return sql
+        is_finite = not any(isinstance(part, Cell | Named) for part in expression.parts())
+        return sql if is_finite else self.engine.not_nan.format(value=sql[1:-1] if sql[0] == "(" else sql)
+
+    def call(self, expression: Expression) -> str:
+        if expression.word not in functions.REPEATING:
+            return super().call(expression)
+        operands = list(map(self.operand, expression.operands))
+        return functions.repeating(expression.word, operands, self.engine, self.carried, self.cells.constant(math.inf))
+
+    def cases(self, tested: Sequence[tuple[Condition, Expression]], otherwise: str) -> str:
+        combine = partial(self.combine, self.subject, " ")
+        whens = [
+            f"WHEN {fold(lower(test), self.literal, combine).sql} THEN {self.operand(value)}" for test, value in tested
+        ]
+        return f"CASE {' '.join(whens)} ELSE {otherwise} END"
+
+    def named(self, name: str) -> str:
+        return self.values[name]
 
     def view(self, read: Read) -> str:
         return self.cells.read(read)
@@ -212,7 +275,14 @@ class _Query(Writer):
         return self.cells.constant(number.value) + note
 
     def carried(self, code: str) -> str:
-        return self.cells.column("sum", code)
+        if not re.fullmatch(r"-?[\w.]+", code) and code not in self.parts:
+            self.parts[code] = self.column(code, f"{self.subject} part")
+        return self.parts.get(code, code)
+
+
+def _nesting(sql: str) -> int:
+    marks = re.findall(r"[()]|\b(?:CASE|END)\b", re.sub(r"'[^']*'", "", sql))
+    return max(accumulate(1 if mark in ("(", "CASE") else -1 for mark in marks), default=0)
 
 
 def _among(subject: str, values: Sequence[str]) -> str:

@@ -22,10 +22,11 @@ from kbref.logic.directives import Directive
 from kbref.logic.expressions import Number
 from kbref.logic.rules import Rule
 from kbref.logic.scalars import MISSING_MARKERS, days_of
+from kbref.logic.values import Definition
 from kbref.logic.words import INFINITY, NAME, NUMBER, QUOTED, format_name, format_number
 from kbref.syntax.grammar import MOMENT, parse_statements
 
-Meaning = TypeVar("Meaning", Rule, Directive)
+Meaning = TypeVar("Meaning", Rule, Directive, Definition)
 
 _ANYTHING = (*ANYTHING, "\u2013", "\u2014", "--", "anything", "any value", "(any)", "don't care")
 _TYPOGRAPHY = str.maketrans({"\xa0": " ", "\u202f": " ", "\u2212": "-", "\u201c": '"', "\u201d": '"', "\u2026": ".."})

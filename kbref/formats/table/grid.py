@@ -1,4 +1,4 @@
-"""Rules as a decision table: a row for each rule, answer and setting, and a column for each thing tested."""
+"""Rules as a decision table: a row for each rule, answer, value and setting, and a column for each thing tested."""
 
 import csv
 import io
@@ -7,12 +7,13 @@ from collections import defaultdict
 
 from kbref.formats.shared.plan import check_directives
 from kbref.logic.conditions import Condition, Missing, Name, OneOf, as_cut, conjunction, unsigned
-from kbref.logic.expressions import Cell
+from kbref.logic.expressions import Cell, Named
 from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.words import format_name, format_value
-from kbref.syntax.printer import format_body, format_directive
+from kbref.syntax.printer import format_body, format_definition, format_directive
 
-CONCEPT, ALSO, LOCKED, ANSWER, SETTING = OWN_HEADERS = ("(concept)", "(also)", "(locked)", "(answer)", "(setting)")
+OWN_HEADERS = ("(concept)", "(also)", "(locked)", "(answer)", "(value)", "(setting)")
+CONCEPT, ALSO, LOCKED, ANSWER, VALUE, SETTING = OWN_HEADERS
 ANYTHING = ("", "-", "*", "any")
 
 
@@ -25,9 +26,11 @@ def export(rules: RuleBase) -> str:
 def grid(rules: RuleBase) -> list[list[str]]:
     """The header and the rows. Names and values are spelled as in a rule file, so none starts a formula."""
     check_directives(rules)
+    rules.require_plain("a decision table")
     rows = [_rule_row(rule) for rule in rules.rules]
     rows += [{format_name(head): "true", ANSWER: format_value(label)} for label, head in rules.classes]
     rows += [] if rules.default is None else [{ANSWER: format_value(rules.default)}]
+    rows += [{VALUE: format_definition(definition)} for definition in rules.values]
     rows += [{SETTING: format_directive(line)} for line in rules.directives if line.word != "class"]
     used = dict.fromkeys(header for row in rows for header in row)
     tested = [header for header in used if header not in OWN_HEADERS]
@@ -54,8 +57,8 @@ def _rule_row(rule: Rule) -> dict[str, str]:
 
 def _cell(condition: Condition) -> tuple[str, str] | None:
     """The column that a condition tests alone, and its cell."""
-    if (cut := as_cut(condition)) and isinstance(cut[0], Cell) and math.isfinite(cut[2].value):
-        return cut[0].column, f"{cut[1]} {cut[2]}"
+    if (cut := as_cut(condition)) and isinstance(cut[0], Cell | Named) and math.isfinite(cut[2].value):
+        return cut[0].reads[0], f"{cut[1]} {cut[2]}"
     atom, positive = unsigned(condition)
     sign = "" if positive else "not "
     match atom:

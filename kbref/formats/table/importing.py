@@ -10,13 +10,14 @@ from kbref.errors import InputError, located
 from kbref.formats.shared.draft import Case, as_text, with_cases
 from kbref.formats.shared.purpose import Purpose
 from kbref.formats.table.cells import DITTO, SHEET_ERROR, ConditionReader, is_open, is_plain, parsed, unquoted
-from kbref.formats.table.grid import ALSO, ANSWER, ANYTHING, CONCEPT, LOCKED, SETTING
+from kbref.formats.table.grid import ALSO, ANSWER, ANYTHING, CONCEPT, LOCKED, SETTING, VALUE
 from kbref.formats.table.layout import DecisionTable, SheetColumn
 from kbref.formats.table.roles import answer_column, confirm, find_conditions
 from kbref.logic.columns import folded
 from kbref.logic.conditions import TRUE, Compare, Condition, OneOf, atoms, conjunction
 from kbref.logic.directives import Directive
 from kbref.logic.rules import Rule, RuleBase
+from kbref.logic.values import Definition
 from kbref.logic.words import DATE, NUMBER, QUOTED
 
 _BOUND = re.compile(r"\b(min|max|minimum|maximum|from|to|lower|upper|low|high|over|under|above|below|least|most)\b")
@@ -36,22 +37,25 @@ def read(path: Path, purpose: Purpose, options: ReadOptions, conditions: Sequenc
     if answer and answer.header != ANSWER and not purpose.actions:
         target = unquoted(answer.header)
     rules, directives, default = list[Rule](), list[Directive](), None
-    cases: list[Case] = []
+    cases, values = list[Case](), list[Definition]()
     for row, body in enumerate(_bodies(table, answer, options.decimal, conditions)):
         own = {column.header: column.cells[row] for column in table.columns}
         head, setting, label = own.get(CONCEPT), own.get(SETTING), answer.cells[row] if answer else ""
+        value = own.get(VALUE)
         if (also := table.own(ALSO)) and own[ALSO].lower() not in ANYTHING:
             with _at_cell(table, row, also):
                 body = conjunction([body, parsed(f"rule :- {own[ALSO]}.", Rule).body])
         if options.decimal == "," and re.fullmatch(r"-?\d+,\d+", label):
             label = label.replace(",", ".")
         with located(table.places[row]):
-            if sum(map(bool, (head, label, setting))) != 1 or (setting and body != TRUE):
-                raise InputError("a row needs one answer, one concept, or a setting alone")
+            if sum(map(bool, (head, label, setting, value))) != 1 or ((setting or value) and body != TRUE):
+                raise InputError("a row needs one answer, one concept, or a value or a setting alone")
             if (locked := folded(own.get(LOCKED, ""))) not in (("", "no", "yes") if head else ("", "no")):
                 raise InputError(f"write yes or no under {LOCKED}, in a row that has a concept")
             if head:
                 rules.append(Rule(_constant(head, table), conjunction([body]), locked == "yes"))
+            elif value:
+                values.append(parsed(f"{value.removesuffix('.')}.", Definition))
             elif setting:
                 directives.append(parsed(f":- {setting.removeprefix(':-').removesuffix('.')}.", Directive))
             elif default is not None:
@@ -60,7 +64,8 @@ def read(path: Path, purpose: Purpose, options: ReadOptions, conditions: Sequenc
                 default = _constant(label, table)
             else:
                 cases.append((_constant(label, table), body))
-    base = RuleBase(tuple(rules), tuple(line for line in directives if not (target and line.word == "target")))
+    kept = tuple(line for line in directives if not (target and line.word == "target"))
+    base = RuleBase(tuple(rules), kept, tuple(values))
     return as_text(purpose.stated(with_cases(base, cases, default, target)), path.name)
 
 
