@@ -1,5 +1,6 @@
 """One column of a table, seen as whatever the rules ask of it."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from typing import final
 
@@ -65,8 +66,10 @@ class Column:
     def like(self, pattern: str) -> np.ndarray:
         """The rows whose text fits a pattern of SQL's LIKE, in which a backslash is a character like any other."""
         whole = self._whole
-        texts, escaped = whole.texts(whole.by_case), loose(pattern + "%", whole.by_case)[:-1].replace("\\", "\\\\")
-        fits = to_numpy(pc.match_like(texts.dictionary, escaped))[to_numpy(texts.indices)]
+        texts, escaped = whole.texts(whole.by_case), re.escape(loose(pattern + "%", whole.by_case)[:-1])
+        # Arrow's own LIKE misreads an escaped backslash in a prefix or a suffix.
+        wild = "(?s)^" + escaped.replace("%", ".*").replace("_", ".") + "$"
+        fits = to_numpy(pc.match_substring_regex(texts.dictionary, wild))[to_numpy(texts.indices)]
         return self._picked(spread(fits, whole.cells.words[0], False))
 
     def occurs(self, value: str) -> bool:
