@@ -160,7 +160,8 @@ def test_random_strengths(same):
 
 @pytest.mark.parametrize("combination", ["noisy_or", "certainty"])
 def test_points_and_values_among_strengths(same, combination):
-    text = f""":- combine({combination}). :- class(x, top). :- class(z, q). :- class(y, r). :- class(z). :- unknown(ask).
+    text = f""":- combine({combination}). :- class(x, top). :- class(z, q). :- class(y, r). :- class(z).
+        :- unknown(ask).
         0.9 :: top :- 4 of (2: p, q, q, not r, -1: flag, 1 of (p), 2: v > 1).
         -0.4 :: top :- 1 of (r, big).
         0.9 :: p :- a > 0. 0.5 :: p :- b > 0. 0.5 :: q :- c > 0. 0.7 :: r :- kind = x, not q.

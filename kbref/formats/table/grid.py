@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 
 from kbref.formats.shared.plan import check_directives
-from kbref.logic.conditions import Condition, Missing, Name, OneOf, as_cut, conjunction, unsigned
+from kbref.logic.conditions import Condition, Lacking, Missing, Name, OneOf, as_cut, conjunction, unsigned
 from kbref.logic.expressions import Cell, Named
 from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.words import format_name, format_value
@@ -64,7 +64,7 @@ def _cell(condition: Condition) -> tuple[str, str] | None:
     match atom:
         case Name(name):
             return name, str(positive).lower()
-        case Missing(column):
+        case Missing(column) | Lacking(Named(column)):
             return column, f"{sign}missing"
         case OneOf(column, values):
             return column, sign + ", ".join(map(_value, values))
