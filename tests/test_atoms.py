@@ -125,4 +125,4 @@ def test_an_unknown_kind_is_opaque_to_the_solver_and_refused_by_exports(atom):
     from kbref.analysis.equivalence import compare
 
     twice = Not(All((Not(atom), Not(All((atom, conditions.Name("flag")))))))
-    assert compare(rules_with(atom), rules_with(twice), 5).answers.verdict == "same"
+    assert compare(rules_with(atom), rules_with(twice), 5).answers.verdict == ("unknown" if atom.measures else "same")
