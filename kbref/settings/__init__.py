@@ -23,6 +23,7 @@ from kbref.settings.network import NetworkTuning
 from kbref.settings.policies import PolicyTuning
 from kbref.settings.scorecard import ScorecardTuning
 from kbref.settings.search import SearchTuning
+from kbref.settings.values import ValueTuning
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Tuning:
     candidates: CandidateTuning = CandidateTuning()
     policies: PolicyTuning = PolicyTuning()
     search: SearchTuning = SearchTuning()
+    values: ValueTuning = ValueTuning()
     network: NetworkTuning = NetworkTuning()
     extraction: ExtractionTuning = ExtractionTuning()
     logic_methods: LogicMethodTuning = LogicMethodTuning()
