@@ -10,9 +10,11 @@ import numpy as np
 
 from kbref.diff import diff
 from kbref.evaluate.scores import tally_of
+from kbref.logic.rules import RuleBase
 from kbref.objective.objective import row_value
 from kbref.problem import Problem, Refinement
 from kbref.search.greedy import Search
+from kbref.search.values import revised_values
 from kbref.search.versions import State
 from kbref.search.vetting import vetted
 from kbref.settings import tuning
@@ -26,6 +28,10 @@ def refine(problem: Problem) -> Refinement:
     searched = searched if can_wait else search.finished(searched)
     proposed = _proposed(problem, search, searched) if _network_may_help(problem, given, searched) else None
     return proposed or Refinement((search.finished(searched) if can_wait else searched).rules)
+
+
+def refine_values(problem: Problem) -> RuleBase:
+    return revised_values(problem.constraints, None if problem.rules.estimate else problem.objective, problem.seed)
 
 
 def _is_too_strict(given: State) -> bool:

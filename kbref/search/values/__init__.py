@@ -10,7 +10,7 @@ import numpy as np
 
 from kbref.data.dataset import Dataset
 from kbref.evaluate.facts import Facts
-from kbref.evaluate.labels import label_index
+from kbref.evaluate.labels import observed
 from kbref.logic.conditions import Compare
 from kbref.logic.edits import apply_edits
 from kbref.logic.expressions import Expression, Named
@@ -66,10 +66,9 @@ def _revised(
     random: np.random.Generator,
 ) -> RuleBase:
     whole = constraints.dataset
-    case = None if label is None else label_index(label, whole.classes)
     is_answered = label is None and not rules.estimate
-    dataset = _sample(rules, aim, whole, case, is_answered, random)
-    if len(dataset) < FEWEST_ROWS or (label is not None and case is None) or (is_answered and not objective):
+    dataset = _sample(rules, aim, whole, label, is_answered, random)
+    if len(dataset) < FEWEST_ROWS or (is_answered and not objective):
         return rules
     facts, prices, bands = Facts(dataset.table, rules), Prices(rules.live, whole), bands_of(rules, aim, constraints)
     loss: Loss
@@ -78,7 +77,7 @@ def _revised(
     elif is_answered and objective:
         loss = Answered(rules.live, bands, dataset, facts, objective, prices)
     else:
-        loss = Logistic((dataset.labels == case).astype(float), dataset.row_weights / dataset.row_weight)
+        loss = Logistic(observed(dataset, label), dataset.row_weights / dataset.row_weight)
     if not loss.weights.any() or not (rules.estimate or np.ptp(loss.target[loss.weights > 0])):
         return rules
     given = Trace(rules, aim, facts)
@@ -90,7 +89,12 @@ def _revised(
 
 
 def _sample(
-    rules: RuleBase, aim: Expression, dataset: Dataset, case: int | None, is_answered: bool, random: np.random.Generator
+    rules: RuleBase,
+    aim: Expression,
+    dataset: Dataset,
+    label: str | None,
+    is_answered: bool,
+    random: np.random.Generator,
 ) -> Dataset:
     """Rows on which the value is known. Of many, a sample that keeps a rare class whole.
 
@@ -100,9 +104,8 @@ def _sample(
     rows = np.flatnonzero(is_kept & (dataset.row_weights > 0))
     weights = dataset.row_weights[rows]
     if len(rows) > (most := tuning().values.sample_rows):
-        labels = dataset.labels[rows].astype(np.intp)
-        strata = labels * 0 if rules.estimate else labels + 1 if case is None else (labels == case).astype(np.intp)
-        picked, stands_for = stratified_sample(strata, most, random)
+        strata = dataset.labels + 1 if label is None else observed(dataset, label)
+        picked, stands_for = stratified_sample(strata[rows].astype(np.intp) * (not rules.estimate), most, random)
         rows, weights = rows[picked], weights[picked] * (stands_for if is_answered else 1)
     # Copies of a row seldom meet in a small sample.
     copies = 1 + (dataset.design_effect - 1) * len(rows) / len(dataset)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kbref.diff import diff
 from kbref.evaluate.evaluation import Evaluation
-from kbref.evaluate.labels import label_index
+from kbref.evaluate.labels import observed
 from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit
 from kbref.logic.expressions import BOTH, Named
@@ -64,9 +64,9 @@ class Guard:
         best = self._standing(trace.rules, moved)
         for band in self._bands if best[0] < (0, 0, 0, 0) or not moved else ():
             tried = moved | {band: self._in_step(band, trace.output)}
-            if tried[band] != moved.get(band, band.threshold):
-                if (standing := self._standing(trace.rules, tried)) > best:
-                    best, moved = standing, tried
+            is_new = tried[band] != moved.get(band, band.threshold)
+            if is_new and (standing := self._standing(trace.rules, tried)) > best:
+                best, moved = standing, tried
         return with_bands_at(trace.rules, moved) if best[0] == (0, 0, 0, 0) else None
 
     def _in_step(self, band: Band, values: np.ndarray) -> float:
@@ -107,8 +107,7 @@ class Guard:
         for label, name in rules.scores.items():
             before, after = (facts.under(side).values(Named(name)) for side in (self._given.rules, rules))
             rows = np.isfinite(before) & dataset.is_scored
-            is_case = dataset.labels[rows] == label_index(label, dataset.classes)
-            loss = Logistic(is_case.astype(float), dataset.row_weights[rows] / dataset.row_weight)
+            loss = Logistic(observed(dataset, label)[rows], dataset.row_weights[rows] / dataset.row_weight)
             if loss.pays(after[rows], before[rows], tuning().candidates.indifference):
                 return True
         return bool(self._objective and self._standing(rules, {})[1] < self._objective.value(self._given_tally))

@@ -69,7 +69,7 @@ class Knobs:
     def cut_room(self, trace: Trace, places: list[int]) -> Room:
         """Within the stated range, and between the other tiers of its `cases`."""
         low, high = -math.inf, math.inf
-        for at, test in ((at, test) for at in places for test in trace.users[at]):
+        for at, test in [(one, user) for one in places for user in trace.users[one]]:
             measure, own = cut_of(trace.parts[test])[0], trace.parts[at].value
             least, most = self.constraints.bounds(owner_name(trace, at), measure)
             low, high = max(low, least), min(high, most)

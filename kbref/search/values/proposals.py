@@ -71,8 +71,8 @@ class Proposer:
         for group in [*([at] for at in places), *tied]:
             first = next(at for at in group if at in slopes)
             value, room = trace.number(first), self._knobs.constant_room(trace, first)
-            gain, move = self._tested(
-                sum(slopes[at] for at in group if at in slopes)[:, None], room.low - value, room.high - value
+            gain, _ = self._tested(
+                np.sum([slopes[at] for at in group if at in slopes], 0)[:, None], room.low - value, room.high - value
             )
             start = value
             if bends(trace, first) or self._loss.smooth is not self._loss:
@@ -154,8 +154,8 @@ class Proposer:
         is_small = sum(len(cases.tested) for _, cases in self._cases) <= settings.most_branches_narrowed
         for at, cases in self._cases:
             slope, waiting = trace.slope(at), [np.ones(trace.facts.rows, bool)]
-            for test in trace.inputs[at][: len(cases.tested)]:
-                waiting.append(waiting[-1] & ~trace.holds(test))
+            for place in trace.inputs[at][: len(cases.tested)]:
+                waiting.append(waiting[-1] & ~trace.holds(place))
             yield from self._tiers(at, cases, slope, waiting)
             subjects = {subject(atom) for test, _ in cases.tested for atom in atoms(test)}
             if isinstance(cases.otherwise, Number) and (
@@ -179,10 +179,10 @@ class Proposer:
             if as_cut(test) and not any(are_tiers(test, other) for other in tests[index + 1 :])
         ]
         for index in last:
-            cut = as_cut(tests[index])
+            cut = as_cut(lowest := tests[index])
             assert cut
             measure, operator, _ = cut
-            if not set(measure.columns) <= self._materials.usable or not isinstance(tests[index], Compare):
+            if not set(measure.columns) <= self._materials.usable or not isinstance(lowest, Compare):
                 continue
             tiers = [
                 (place, tier[2].value)
@@ -190,7 +190,7 @@ class Proposer:
                 if are_tiers(test, tests[index]) and (tier := as_cut(test))
             ]
             values, sign = (
-                trace.values[trace.inputs[trace.inputs[at][index]][tests[index].right is measure]],
+                trace.values[trace.inputs[trace.inputs[at][index]][lowest.right is measure]],
                 1 if operator[0] == ">" else -1,
             )
             options = [new for new in self._materials.cuts(measure, values) if new not in dict(tiers).values()]
@@ -248,7 +248,7 @@ class Proposer:
 
     def _factors(self, at: int) -> list[tuple[Expression, np.ndarray]]:
         """The columns and values that a sum reads, for a rate that holds only on some rows."""
-        trace, found = self._trace, {}
+        trace, found = self._trace, dict[Expression, np.ndarray]()
         for part in trace.parts[at].parts():
             place = trace.place(part)
             if isinstance(part, Cell | Named) and place is not None and np.isfinite(trace.values[place]).all():
@@ -264,7 +264,7 @@ class Proposer:
 
     @cached_property
     def _sums(self) -> list[int]:
-        """Where a term may go: in a sum, but not in the like of `km - 10`; or at the end of a value that is all cases."""
+        """Where a term may go: in a sum, but not the like of `km - 10`, or at the end of the value itself."""
         trace, found = self._trace, []
         for at, part in reversed(list(enumerate(trace.parts))):
             if not (isinstance(part, Expression) and is_arithmetic(trace, at)):
@@ -316,7 +316,7 @@ class Proposer:
             worth[is_known] = -np.inf
         # `cases(not member: -5)` says the same as `cases(member: 5)`, and reads worse.
         worth = worth - tuning().values.odd_place_price * (self._materials.is_negated + (moves < 0) / 2)
-        seen = set()
+        seen = set[int]()
         for best in np.argsort(-worth)[:12]:
             if worth[best] > 0 and pool.subjects[best] not in seen and len(seen) < 2:
                 seen.add(pool.subjects[best])
