@@ -222,6 +222,13 @@ def test_a_change_beneath_a_score_reaches_its_bands(kbref):
 
 
 @needs_z3
+def test_points_that_agree_only_on_paper_are_not_called_the_same(kbref):
+    old, new = (f"s := cases(p: {a}) + cases(q: {b}). r :- s > 0.3." for a, b in ((0.1, 0.2), (0.15, 0.15)))
+    assert logic(kbref, old, new)["answers"]["case"] == {"p": True, "q": True}
+    assert logic(kbref, old.replace("0.3", "0.25"), new.replace("0.3", "0.25"))["answers"]["verdict"] == "same"
+
+
+@needs_z3
 def test_random_values_that_differ_on_some_row_are_never_called_the_same():
     from kbref.analysis.equivalence import compare
 

@@ -108,9 +108,13 @@ def _falling_through(site: Site, cases: Cases, at_else: np.ndarray, evaluation: 
 
 
 def _unknown_values(document: Document, evaluation: Evaluation) -> Iterator[Finding]:
+    """One that only passes on another's gaps is left out, unless it is a score or the estimate."""
     rules, table = evaluation.rules, evaluation.facts.table
     for name, statement in document.value_statements.items():
-        if len(rows := np.flatnonzero(np.isnan(evaluation.value(name)))):
+        rows = np.flatnonzero(np.isnan(evaluation.value(name)))
+        is_answer = name == rules.estimate or name in rules.scores.values()
+        parts = [] if is_answer else [part for part in rules.rests_on[name] if part in rules.definitions]
+        if len(rows) and not any(np.isnan(evaluation.value(part)[rows]).all() for part in parts):
             why = why_unknown(Facts(table.take(rows[:1]), rules), rules, Named(name))
             message = f"{format_name(name)} is unknown on {counted(len(rows), 'row')}; on row {rows[0] + 1}, {why}"
             yield Finding("unknown_value", document.line(statement), name, message)

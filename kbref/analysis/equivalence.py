@@ -112,7 +112,7 @@ class _Prover:
         self._row = Row(self._versions)
         self.changed = _changed(old, new, self._row)
         self.affected = resting_on(old, self.changed) | resting_on(new, self.changed)
-        self._formulas = [Formulas(rules, self._row, self._deadline) for rules in self._versions]
+        self._formulas = [Formulas(rules, self._row, self.changed, self._deadline) for rules in self._versions]
 
     def value(self, was: str, name: str, questions_left: int) -> ValueChange:
         old, new = self._versions
@@ -221,8 +221,8 @@ class _Prover:
                 case = row.case(model, columns)
                 if confirms(*(self._evaluated(part, case) for part in parts)):
                     return case
-        cause = "since it only samples log, month and like" if samples else "as with rounding"
-        raise Undecided(f"the solver's example does not hold up on a real row, {cause}")
+        cause = "rounding, log, month or like" if samples else "rounding"
+        raise Undecided(f"the solver's example does not hold up on a real row, as with {cause}")
 
     def _evaluated(self, rules: RuleBase, case: Case) -> Evaluation:
         types = {name: stored for name in case if (stored := self._row.declared(name))}

@@ -15,7 +15,7 @@ from kbref.logic.expressions import Cell, Expression, Named, Number
 from kbref.logic.fold import fold
 from kbref.logic.gates import Gate, Literal, Node, lower
 from kbref.logic.rules import RuleBase
-from kbref.logic.values import Cases
+from kbref.logic.values import Cases, is_sum, values_under
 
 MOST_DIGITS = 15
 
@@ -32,8 +32,8 @@ class Amount(NamedTuple):
 
 
 class Formulas:
-    def __init__(self, rules: RuleBase, row: Row, deadline: float) -> None:
-        self._rules, self._row, self._deadline = rules, row, deadline
+    def __init__(self, rules: RuleBase, row: Row, changed: set[str], deadline: float) -> None:
+        self._rules, self._row, self._changed, self._deadline = rules, row, changed, deadline
         # Where each concept or atom holds, and where it fails.
         self.sides: dict[Atom, tuple[z3.BoolRef, z3.BoolRef]] = {}
         self.values: dict[str, Amount] = {}
@@ -75,15 +75,27 @@ class Formulas:
             case Compare():
                 plain = atom.by_midnights()
                 left, right = map(self._amount, plain.measures)
-                return z3.And(left.known, right.known), COMPARISONS[plain.operator](left.number, right.number)
+                test = COMPARISONS[plain.operator](left.number, right.number)
+                return z3.And(left.known, right.known), self._but_for_ties(atom, test, left.number == right.number)
             case Among(measure, numbers):
                 known, number = self._amount(measure)
-                return known, z3.Or([number == constant(listed) for listed in numbers])
+                test = z3.Or([number == constant(listed) for listed in numbers])
+                return known, self._but_for_ties(atom, test, test)
             case Lacking(measure):
                 return z3.BoolVal(True), z3.Not(self._amount(measure).known)
         if atom.measures:
             raise Undecided(f"the solver does not know {atom}")
         return None
+
+    def _but_for_ties(self, atom: Atom, test: z3.BoolRef, tie: z3.BoolRef) -> z3.BoolRef:
+        """In floating point 0.1 + 0.2 is above 0.3, so an edited sum of such points may land either side of a cut."""
+        names = values_under(atom.measures, self._rules.definitions)
+        parts = [part for name in names for part in self._rules.definitions[name].expression.parts()]
+        is_sum_of_points = any(map(is_sum, parts)) and not any(isinstance(part, Cell) for part in parts)
+        is_inexact = any(isinstance(part, Number) and part.value * 1024 % 1 for part in parts)
+        if self._changed.isdisjoint(names) or not (is_sum_of_points and is_inexact):
+            return test
+        return z3.If(tie, self._row.doubted(test), test)
 
     def _amount(self, expression: Expression) -> Amount:
         return expression.fold(self._leaf, self._operations)

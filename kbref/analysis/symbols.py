@@ -92,6 +92,12 @@ class Row:
         self._samples.append(z3.Or(z3.Not(known), *tabled))
         return result
 
+    def doubted(self, test: z3.BoolRef) -> z3.BoolRef:
+        """Nothing is proved of it, but an example first takes it to be the test."""
+        free = z3.FreshBool()
+        self._samples.append(free == test)
+        return free
+
     def samples(self) -> list[z3.BoolRef]:
         """Keeps to the cells for which the truth about those functions, and about `like`, is at hand."""
         facts = list(self._samples)
