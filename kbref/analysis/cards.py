@@ -14,9 +14,6 @@ from kbref.logic.rules import RuleBase
 from kbref.logic.values import Addend, Cases, addends
 from kbref.logic.words import format_number
 
-# A total with fewer rows is pooled with the next, so that no line is one person's.
-LEAST_ROWS = 10
-
 
 def totals_of(evaluation: Evaluation, dataset: Dataset, label: str) -> Outcomes:
     """The outcomes at each total of a label's score."""
@@ -39,7 +36,7 @@ def card(rules: RuleBase, label: str, totals: Outcomes, row_weight: float = 1) -
     return {
         "score": name,
         "items": [_lines(term) for term in _items(rules, rules.definitions[name].expression)],
-        "totals": totals.totals(curves(rules).get(label), LEAST_ROWS, row_weight),
+        "totals": totals.totals(curves(rules).get(label), row_weight),
     }
 
 

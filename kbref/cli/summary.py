@@ -52,7 +52,7 @@ def summary(result: Result) -> Iterator[str]:
 def _evidence(result: Result, index: int) -> str:
     (whole, by_condition), reruns = result.recurrences[index], len(result.validation.reruns.trials)
     lines = [f"{effect_in_words(result.effects[index])}; recurs in {whole} of {counted(reruns, 'resample')}"]
-    if len(by_condition) > 1 and whole < max(by_condition.values()):
+    if len(by_condition) > 1 and (whole < max(by_condition.values()) or whole > min(by_condition.values())):
         counts = [f"{name} in {count}" for name, count in sorted(by_condition.items(), key=lambda pair: -pair[1])]
         rest = [f"{len(counts) - MOST_CONDITIONS_LISTED} rarer"] * (len(counts) > MOST_CONDITIONS_LISTED)
         lines.append(f"by condition: {'; '.join(counts[:MOST_CONDITIONS_LISTED] + rest)}")

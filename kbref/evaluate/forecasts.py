@@ -17,7 +17,7 @@ from kbref.logic.risks import Curve
 
 # Past this many distinct values, near ones are pooled: in the scores, and in their intervals.
 MOST_LEVELS, MOST_LEVELS_RESAMPLED = 100_000, 200
-MOST_TOTALS_LISTED = 20
+MOST_TOTALS_LISTED = 50
 FIFTHS = 5
 Z = 1.96
 
@@ -114,17 +114,10 @@ class Outcomes:
         """`fifths` is the calibration table: equal risks stay together, so it may have fewer than five lines."""
         return _plain(self.metrics()) | {"fifths": self.table(self._shares(FIFTHS), self.levels)}
 
-    def totals(self, curve: Curve | None, least_rows: int = 0, row_weight: float = 1) -> list[dict[str, Any]]:
-        """For a score, the risk at each total. Totals are pooled where they are many, or have under `least_rows`."""
-        edges = (
-            self._shares(MOST_TOTALS_LISTED // 2)
-            if len(self.levels) > MOST_TOTALS_LISTED
-            else range(len(self.levels) + 1)
-        )
-        below, kept = np.concatenate([[0], self.counts.sum(0).cumsum()]), [0]
-        for edge in edges[1:-1]:
-            kept += [edge] * bool(min(below[edge] - below[kept[-1]], below[-1] - below[edge]) >= least_rows)
-        return self.table([*kept, len(self.levels)], curve and probabilities(curve, self.levels), row_weight)
+    def totals(self, curve: Curve | None, row_weight: float = 1) -> list[dict[str, Any]]:
+        """For a score, the risk at each total. Where they are too many, in tenths of the rows."""
+        edges = self._shares(10) if len(self.levels) > MOST_TOTALS_LISTED else list(range(len(self.levels) + 1))
+        return self.table(edges, curve and probabilities(curve, self.levels), row_weight)
 
     def table(self, edges: list[int], risks: np.ndarray | None, row_weight: float = 1) -> list[dict[str, Any]]:
         lines = []

@@ -193,10 +193,12 @@ def _recurrence(edit: Edit, reruns: Sequence[Sequence[Edit]], rules: RuleBase) -
     done, again = touches(edit), [found_again(edit, rerun, rules) for rerun in reruns]
     counts = Counter(touch for found in again for touch in found)
     by_condition = {
-        f"{'without ' * (touch.action == 'drop' and edit.patch is not None)}{format_condition(condition)}": counts[
+        f"{'without ' * (touch.action == 'drop' and edit.kind != 'drop_rule')}{format_condition(condition)}": counts[
             touch
         ]
         for touch, condition in done.items()
         if condition is not None
     }
-    return Recurrence(sum(len(found) == len(done) for found in again), by_condition)
+    # No two runs build the very same score, so a new one recurs where most of its conditions do.
+    least = len(done) * 2 / 3 if edit.kind == "add_value" else len(done)
+    return Recurrence(sum(len(found) >= least for found in again), by_condition)
