@@ -128,7 +128,7 @@ def test_numbers_come_from_the_file_and_not_from_diff(kbref):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"version": 1', '"version": 3', "format version 3"),
+        ('"version": 1', '"version": 4', "format version 4"),
         ("kbref revision", "other", "not a revision"),
         ('"seed": 0', '"seed": "0"', "$.seed"),
         ('"number": 2', '"number": 1', "not numbered"),

@@ -64,7 +64,11 @@ def test_rows_flipped_by_each_edit(kbref):
             "a :- x > 2, b. a :- e. b :- c, d.",
             "% top\r\na :-\tx > 2, % why\r\n  b .  % end\r\na :- e.\r\nb:-c,d.",
         ),
-        ("a :- 2 of (b, % one\n c, % two\n d).", "a :- 1 of (b, d).", "a :- 1 of (b, % one\n  % two\n d)."),
+        (
+            "a :- 2 of (b, % one\n c, % two\n d).",
+            "a :- 1 of (b, d).",
+            "% two (about a dropped part)\na :- 1 of (b, % one\n d).",
+        ),
         ("a ::- false.\na :- b.\n", "a ::- false. a :- b. a :- c.", "a ::- false.\na :- b.\na :- c.\n"),
         (
             "a :- b.\na :- c.\nd :- e. % last\n",
@@ -111,3 +115,16 @@ def test_edits_lead_from_old_to_new_and_keep_every_comment(seed):
     assert spliced.text.count("% note") == text.count("% note")
     some = rng.sample(edits, len(edits) // 2)
     assert diff(with_edits(old, some).rules, apply_edits(old.rules, some)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "written"),
+    [
+        ("% night\na :- b.\na :- c.\n", "a :- c.", "% night\n% Dropped: a :- b.\na :- c.\n"),
+        ("a :- b,  % one\n     c.  % two\n", "a :- b.", "% two (about a dropped part)\na :- b.  % one\n"),
+        ('a :- x > 1, y = "p\nq",  % one\n c.', 'a :- x > 2, y = "p\nq", c.', 'a :- x > 2, y = "p\nq",  % one\n c.'),
+    ],
+)
+def test_no_comment_is_left_beside_the_wrong_rule(old, new, written):
+    document = Document.parse(old)
+    assert with_edits(document, diff(document.rules, Document.parse(new).rules)).text == written

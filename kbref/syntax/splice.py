@@ -15,6 +15,7 @@ from kbref.logic.risks import Curve, curves
 from kbref.logic.rules import NEVER, Rule, RuleBase, column_directive
 from kbref.logic.spelling import format_terms
 from kbref.logic.words import QUOTED, STRENGTH
+from kbref.syntax.comments import Change, within_statement
 from kbref.syntax.document import Document
 from kbref.syntax.grammar import Span, Statement
 from kbref.syntax.printer import (
@@ -25,7 +26,7 @@ from kbref.syntax.printer import (
     format_rule,
     format_strength,
 )
-from kbref.syntax.value_splice import Change, value_change
+from kbref.syntax.value_splice import value_change
 
 
 def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
@@ -54,7 +55,7 @@ def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
             if after is None:
                 changes.append(_removal(document, statement))
             elif after != before:
-                changes += _rule_changes(document, statement, before, after)
+                changes.append(_rule_change(document, statement, before, after))
     for name, rewrites in by_value(edits).items():
         if name in document.value_statements:
             is_dropped = any(rewrite.after is None for rewrite in rewrites)
@@ -161,7 +162,14 @@ def _removal(document: Document, statement: Statement) -> Change:
     if (document.text[start : statement.start] + document.code[statement.end : end]).strip():
         start, end = statement.start, statement.end
     mark = f" (about a dropped {'rule' if statement.body else 'line'})"
-    return start, end, _comments(document, start, end).replace("\n", mark + "\n")
+    comments = _comments(document, start, end).replace("\n", mark + "\n")
+    # The comment above may be about this rule, or head several. Under it the rule's own text is right either way.
+    if statement.body and re.fullmatch(
+        r"\s*%.*\n", above := document.text[document.text.rfind("\n", 0, max(start - 1, 0)) + 1 : start]
+    ):
+        dropped = " ".join(document.code[statement.start : statement.end].split())
+        comments = f"{above[: above.index('%')]}% Dropped: {dropped}\n{comments}"
+    return start, end, comments
 
 
 def _comments(document: Document, start: int, end: int) -> str:
@@ -175,7 +183,7 @@ def _comments(document: Document, start: int, end: int) -> str:
     return "".join(comments.values())
 
 
-def _rule_changes(document: Document, statement: Statement, old: Rule, new: Rule) -> list[Change]:
+def _rule_change(document: Document, statement: Statement, old: Rule, new: Rule) -> Change:
     span = statement.body
     assert span is not None
     if old.body == new.body:
@@ -186,14 +194,11 @@ def _rule_changes(document: Document, statement: Statement, old: Rule, new: Rule
         changes = _member_changes(document, span.members, old.body, new.body)
     if old.strength != new.strength:
         stated = re.compile(rf"{STRENGTH}\s*").match(document.code, statement.start)
-        # With the head's first letter, so that it sorts behind the lines that are inserted at the same place.
-        head = stated.end() if stated else statement.start
-        changes.append((statement.start, head + 1, format_strength(new) + document.text[head]))
+        changes.append((statement.start, stated.end() if stated else statement.start, format_strength(new)))
     if old.locked != new.locked:
         neck = document.code.rindex(format_neck(old), statement.start, span.start)
         changes.append((neck, neck + len(format_neck(old)), format_neck(new)))
-    displaced = "".join(_comments(document, start, end) for start, end, _ in sorted(changes))
-    return [(statement.start, statement.start, displaced), *changes]
+    return within_statement(document, statement, changes)
 
 
 def _member_changes(document: Document, spans: Sequence[Span], old: Group, new: Group) -> list[Change]:
@@ -218,7 +223,7 @@ def _member_changes(document: Document, spans: Sequence[Span], old: Group, new: 
         else:
             more = "".join(f", {part}" for part in format_terms(after[len(before) :], indent, scored))
             changes += [*inner, (span.end, span.end, more)]
-    return changes + _comma_removals(document, items)
+    return changes + _comma_removals(items)
 
 
 def _successors(old: Sequence[Term], new: Sequence[Term]) -> list[list[Term]]:
@@ -248,15 +253,8 @@ def _nested_changes(document: Document, span: Span, old: Term, new: Term) -> lis
     return changes
 
 
-def _comma_removals(document: Document, items: Sequence[tuple[Span, bool]]) -> list[Change]:
+def _comma_removals(items: Sequence[tuple[Span, bool]]) -> list[Change]:
     """A dropped member takes the comma behind it along; at the end of the list, the one before it."""
     last_kept = max(index for index, (_, kept) in enumerate(items) if kept)
-    changes = []
-    for index, ((span, kept), (following, _)) in enumerate(pairwise(items)):
-        if not kept or index >= last_kept:
-            start, end = span.end, following.start
-            if document.text[start:end] != document.code[start:end]:
-                start = document.code.index(",", start)
-                end = start + 1
-            changes.append((start, end, ""))
-    return changes
+    gaps = enumerate(pairwise(items))
+    return [(span.end, after.start, "") for at, ((span, kept), (after, _)) in gaps if not kept or at >= last_kept]

@@ -1,19 +1,14 @@
 """Writes the steps of an edit into the text of a named value, keeping its layout."""
 
-import re
-from collections import defaultdict
 from collections.abc import Sequence
 
 from kbref.logic.conditions import Path
 from kbref.logic.expressions import Arithmetic, Expression
 from kbref.logic.rewrites import Rewrite, Step, rewritten, stepped
 from kbref.logic.values import Addend, Branch, Cases, is_sum
-from kbref.logic.words import QUOTED
+from kbref.syntax.comments import Change, within_statement
 from kbref.syntax.document import Document
 from kbref.syntax.grammar import Span
-
-# Start, end and the text that takes their place.
-Change = tuple[int, int, str]
 
 
 def value_change(document: Document, name: str, rewrites: Sequence[Rewrite]) -> Change:
@@ -24,40 +19,7 @@ def value_change(document: Document, name: str, rewrites: Sequence[Rewrite]) -> 
     if old.locked != new.locked:
         neck = document.code.rindex(":=", statement.start, statement.body.start)
         changes.append((neck - old.locked, neck, ":" * new.locked))
-    trailing = re.compile(r"[ \t]*%[^\r\n]*").match(document.text, statement.end)
-    end = trailing.end() if trailing else statement.end
-    return statement.start, end, _with_comments(document, statement.start, statement.body.start, end, changes)
-
-
-def _with_comments(document: Document, start: int, body: int, end: int, changes: Sequence[Change]) -> str:
-    """The changed text. A comment follows the first word of its line, or of the next if it has a line to itself."""
-    text, code = document.text, document.code
-    pieces = list(text[start:end])
-    after, above = defaultdict[int, list[str]](list), defaultdict[int, list[str]](list)
-    for found in re.finditer(rf"{QUOTED}|(?P<own>\r?\n[ \t]*)?(?P<comment>[ \t]*%[^\r\n]*)|\r(?=\n)", text[start:end]):
-        if found["comment"] or found[0] == "\r":
-            pieces[found.start() : found.end()] = [""] * len(found[0])
-        if found["comment"]:
-            line = start + found.end() if found["own"] else max(body, text.rfind("\n", 0, start + found.start()))
-            word = re.compile(r"[^\s+*/,-]").search(code, line, end)
-            (above if found["own"] else after)[word.start() - start if word else 0].append(found["comment"])
-    dropped, inserted = [], defaultdict[int, str](str)
-    for first, last, new in sorted(changes, key=lambda change: change[:2]):
-        inserted[first - start] += new
-        for at in range(first - start, last - start):
-            pieces[at] = ""
-            dropped += [] if new else [*above.pop(at, []), *after.pop(at, [])]
-    lines, waiting = [""], ""
-    for at, piece in enumerate(pieces):
-        first_part, *more = (inserted[at] + piece).split("\n")
-        lines[-1] += first_part
-        if more:
-            lines[-1], waiting = lines[-1] + waiting, ""
-            lines += more
-        lines[-1:-1] = [" " * (len(lines[-1]) - len(lines[-1].lstrip())) + comment for comment in above[at]]
-        waiting += "".join(after[at])
-    marked = "".join(f"{comment.strip()} (about a dropped part)\n" for comment in dropped)
-    return marked + "\n".join(lines) + waiting
+    return within_statement(document, statement, changes)
 
 
 def _step_changes(code: str, span: Span, old: Expression, steps: Sequence[Step], path: Path = ()) -> list[Change]:
