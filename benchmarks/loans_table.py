@@ -1,4 +1,4 @@
-"""Makes the table of the example `lending`: `python -m benchmarks.loans_table > rulebases/lending/lending.csv`."""
+"""Makes the table of the example `loans`: `python -m benchmarks.loans_table > rulebases/loans/loans.csv`."""
 
 import sys
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from kbref import Theory
 
-ROWS = 4_000
+ROWS = 2_000
 # The outcomes are drawn by the band that this policy gives, so under its costs nothing can improve on it.
 SOUND = """\
 :- target(status).
