@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,15 @@ from kbref.evaluate.labels import observed, typed_labels
 from kbref.evaluate.scores import Scores
 from kbref.evaluate.target import Target, for_predicting, labelled
 from kbref.evaluate.weights import row_weights
-from kbref.files import write_text, write_together
+from kbref.files import write_together
+from kbref.formats.native import content_for, load
 from kbref.formats.shared.purpose import Purpose
 from kbref.logic.edits import Edit
 from kbref.logic.naming import listed
 from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
+from kbref.syntax.native import Reading
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,15 +44,27 @@ class Theory:
         return Theory(Document.parse(text))
 
     @staticmethod
-    def load(path: str | Path) -> "Theory":
-        return Theory(Document.load(path))
+    def load(
+        path: str | Path,
+        *,
+        rule: str | None = None,
+        dialect: str | None = None,
+        target: str | None = None,
+        conditions: Sequence[str] | None = None,
+        actions: Sequence[str] = (),
+        risk: str | None = None,
+        estimate: bool = False,
+    ) -> "Theory":
+        """From a rule file, or from SQL or a decision table that `save` can then write back with any edits."""
+        purpose, tested = Purpose.of(target, actions, risk, estimate), tuple(listed(conditions or ()))
+        return Theory(load(path, Reading(rule, dialect, conditions=tested or None, **asdict(purpose))))
 
     @staticmethod
     def of(rules: "str | Path | Theory") -> "Theory":
         """From a rule file's text, its path, or a Theory."""
         if isinstance(rules, Theory):
             return rules
-        if isinstance(rules, str) and re.fullmatch(r"[^\n%]+\.kb", rules):
+        if isinstance(rules, str) and re.fullmatch(r"[^\n%]+\.(kb|sql|xlsx|csv|dmn|pl)", rules):
             raise InputError(f"a string is read as the rules' text; for a file, pass Path({rules!r})")
         return Theory.parse(rules) if isinstance(rules, str) else Theory.load(rules)
 
@@ -106,7 +120,8 @@ class Theory:
         return self.document.rules
 
     def save(self, path: str | Path) -> None:
-        write_text(path, self.text)
+        """Rules that were loaded from SQL or a table are written as that file, unless the name ends in .kb."""
+        write_together({Path(path): content_for(self.document, Path(path))})
 
     def export(
         self,

@@ -11,7 +11,7 @@ from kbref.cli.output import heading, rate_asked, say_result, table
 from kbref.cli.reviewing import edit_numbers
 from kbref.errors import LimitError
 from kbref.figures import Shown, percent
-from kbref.files import write_text
+from kbref.files import write_together
 
 if TYPE_CHECKING:
     from kbref.review.accepting import Acceptance
@@ -23,7 +23,7 @@ VERSIONS = {"given": "rules as given", "chosen": "chosen edits", "all": "all edi
 @options.command("apply")
 @click.argument("rules", type=options.INPUT)
 @click.argument("revision", type=options.INPUT)
-@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The rule file to write.")
+@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The file to write: like RULES, or .kb.")
 @click.option("--edits", multiple=True, metavar="1,3", help="Make these edits, numbered as refine printed them.")
 @click.option("--except", "excepted", multiple=True, metavar="2,4", help="Make all edits but these.")
 @click.option("--id", "revision_id", metavar="ID", help="Refuse any revision but this one, which its page names.")
@@ -43,6 +43,7 @@ def command(
     reading: options.DataOptions,
 ) -> None:
     """Make chosen edits of a saved revision; by default all."""
+    from kbref.formats.native import content_for, is_patched, load
     from kbref.review.accepting import accept
     from kbref.review.saved import SavedRevision
 
@@ -54,9 +55,11 @@ def command(
         chosen = saved.indexes(edit_numbers(",".join(edits), "--edits"))
     elif excepted:
         chosen -= saved.indexes(edit_numbers(",".join(excepted), "--except"))
-    acceptance = accept(options.document(rules), saved, chosen, reading.table(data) if data else None, reading.target)
+    document = load(rules, saved.record.native.reading if saved.record.native else options.native_reading())
+    is_patched(document, output)
+    acceptance = accept(document, saved, chosen, reading.table(data) if data else None, reading.target)
     if not acceptance.unmet:
-        write_text(output, acceptance.document.text)
+        write_together({output: content_for(acceptance.document, output)})
     wrote = [f"\nWrote {output}"] * (not acceptance.unmet)
     lines = [*_choices(saved, acceptance), "", *_scores(saved, acceptance.scores, data), *wrote]
     say_result(acceptance.as_json(), lines, as_json)

@@ -60,5 +60,5 @@ def command(
         notes = [effect_in_words(effect) for effect in found.on_rows.effects]
         total += f"; the whole change {effect_in_words(found.on_rows.overall)}"
     actions = changes_in_words(found.on_rows.actions) if found.on_rows else ()
-    lines = chain(review(found.old, found.edits, notes), [total], actions, [""] * bool(verdicts), verdicts)
+    lines = chain(review(found.old, found.new, found.edits, notes), [total], actions, [""] * bool(verdicts), verdicts)
     say_result(found.as_json(), lines if found.edits else ["No edits: the rules are the same."], as_json)

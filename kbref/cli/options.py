@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kbref.files import check_outputs
+from kbref.formats import DIALECTS, kept_as
 
 if TYPE_CHECKING:
     from kbref.data.source import ReadOptions
@@ -17,16 +18,37 @@ if TYPE_CHECKING:
     from kbref.evaluate.target import Target
     from kbref.refine.workers import Workers
     from kbref.syntax.document import Document
+    from kbref.syntax.native import Reading
 
 Decorator = Callable[[Any], Any]
 
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
 DATA = click.Path(exists=True, path_type=Path)  # a folder of Parquet parts is one table
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
+_NATIVE = (
+    click.Option(["--rule"], metavar="ALIAS", help="SQL or a table as RULES: which column, sheet or decision."),
+    click.Option(["--dialect"], type=click.Choice(DIALECTS), help="SQL as RULES: the engine.  [default: duckdb]"),
+    click.Option(["--conditions"], metavar="A,B", help="A table as RULES: the columns that are tested."),
+    click.Option(["--actions"], metavar="A,B,C", help="SQL or a table as RULES: its answers, from the lowest risk up."),
+    click.Option(["--risk"], metavar="LABEL", help="SQL or a table as RULES: the outcome at risk."),
+    click.Option(["--estimate"], is_flag=True, help="SQL as RULES: a CASE of numbers gives a number, not labels."),
+)
 
 
 class _Checked(click.Command):
-    """Before any work is done, it refuses an output that cannot be written or would replace an input."""
+    """Before any work is done, it refuses an output that cannot be written or would replace an input.
+
+    A command that takes rules also gets the options that say how to read them from SQL or a table.
+    """
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        own, run = {parameter.name for parameter in self.params}, self.callback
+        # A saved revision says how its rules were read.
+        if run and own & {"rules", "old"} and "revision" not in own:
+            added = {option.name: option for option in _NATIVE if option.name not in own}
+            self.params += added.values()
+            self.callback = lambda **given: run(**{name: given[name] for name in given if name not in added})
 
     def invoke(self, ctx: click.Context) -> Any:
         check_outputs(paths(OUTPUT), paths(INPUT, DATA))
@@ -64,9 +86,25 @@ def names(listed: str) -> tuple[str, ...]:
 
 
 def document(path: Path) -> "Document":
-    from kbref.syntax.document import Document
+    """A rule file, or the owner's own file as the running command's options say to read it."""
+    from kbref.formats.native import load
 
-    return Document.load(path)
+    context = click.get_current_context()
+    stray = [
+        option.opts[0] for option in context.command.params if option in _NATIVE and context.params[str(option.name)]
+    ]
+    if stray and not any(map(kept_as, paths(INPUT))):
+        raise click.UsageError(f"{stray[0]} says how to read SQL or a table, but {path} is a rule file")
+    return load(path, native_reading())
+
+
+def native_reading() -> "Reading":
+    from kbref.syntax.native import Reading
+
+    given = click.get_current_context().params
+    said: dict[str, Any] = {field.name: given[field.name] for field in fields(Reading) if given.get(field.name)}
+    said |= {name: names(said[name]) for name in ("conditions", "actions") if name in said}
+    return Reading(**said)
 
 
 @dataclass(frozen=True)

@@ -91,11 +91,11 @@ def rate_asked(rate: dict[str, Any]) -> str:
     return f"Asked: {RATE_WORDS[rate['limit']]} {percent(rate['asked'])} for {rate['label']}."
 
 
-def review(old: "Document", edits: Sequence["Edit"], notes: Sequence[str] = ()) -> Iterator[str]:
+def review(old: "Document", new: "Document", edits: Sequence["Edit"], notes: Sequence[str] = ()) -> Iterator[str]:
     """Numbered edits under the rule that they change, which is shown before and after with what differs in bold."""
     from kbref.report.changes import changes
 
-    for change in changes(old, edits):
+    for change in changes(old, edits, new):
         yield click.style(f"@@ {change.head}{f'  {old.file}:{change.line}' if change.line else ''}", fg="cyan")
         for runs, sign, colour in ((change.before, "- ", "red"), (change.after, "+ ", "green")):
             pieces = ((line, differs) for text, differs in runs for line in text.splitlines(keepends=True))

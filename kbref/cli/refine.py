@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,13 @@ from kbref.progress import progress
 
 @options.command("refine")
 @options.rules_and_data
-@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The revised rule file to write.")
+@click.option(
+    "-o",
+    "--output",
+    type=options.OUTPUT,
+    required=True,
+    help="The file to write: like RULES, or .kb.",
+)
 @options.target
 @click.option("--method", type=click.Choice(list(METHODS)), help=f"How to refine.  [default: {DEFAULT_METHOD}]")
 @click.option("--risk", metavar="LABEL", help="Add a points score for this outcome, and leave the rules as they are.")
@@ -55,6 +62,7 @@ def command(
     """Correct the rules against labelled rows, and write the revised file."""
     from kbref.cli import people
     from kbref.cli.summary import summary
+    from kbref.formats.native import content_for, is_patched
     from kbref.network.saved import SavedNetwork
     from kbref.refine import refine
     from kbref.refine.fit import saved_network
@@ -71,6 +79,10 @@ def command(
     if asked.by is not None:
         people.check_options()
     document, inputs = options.document(rules), [data, test, network, reading.layout["labels"], *earlier]
+    if document.native and document.rules.actions:
+        asked = replace(asked, risk=None)  # it named the outcome that the actions guard against
+    if is_patched(document, output) and asked.risk is not None and not document.rules.scores:
+        raise click.UsageError(f"--risk would add a score, for which {rules} has no place; name the output .kb")
     with progress(f"Reading {data.name}"):
         table, test_table = reading.table(data), reading.table(test) if test else None
     if asked.by is not None:
@@ -78,7 +90,7 @@ def command(
         return
 
     result = refine(document, table, asked, test_table, workers)
-    contents: dict[Path, str | bytes] = {output: result.document.text}
+    contents: dict[Path, str | bytes] = {output: content_for(result.document, output)}
     if save_revision:
         contents[save_revision] = revision_json(result)
     if report:

@@ -23,7 +23,8 @@ def summary(result: Result) -> Iterator[str]:
     if result.edits:
         yield heading(f"{counted(len(result.edits), 'edit')}, touching {counted(figures['conditions'], 'condition')}")
         yield f"Counts are on the {figures['rows']:,} rows that the edits were chosen on, with the other edits made.\n"
-        yield from review(result.job.shown, result.edits, [_evidence(result, at) for at in range(len(result.edits))])
+        notes = [_evidence(result, at) for at in range(len(result.edits))]
+        yield from review(result.job.shown, result.document, result.edits, notes)
     else:
         yield "There are no edits: the rules are unchanged.\n"
     if (grown := figures["grown_units"]) is not None:

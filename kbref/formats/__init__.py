@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 class Format(NamedTuple):
     """`writer` names a module with `export(rules, ...)`; `reader` one with `read(path, ...)`, which gives rule text.
 
+    `native` names one with `read(file, content, reading)`, which gives a `NativeFile`: such a file then stands
+    wherever a rule file can, and takes edits in place.
+
     The first suffix is that of the files that the writer makes. A format that `is_whole` holds the rule file itself,
     and not only its answers, so it leaves unsaid what the file does: the labels may yet come from data.
     """
@@ -22,10 +25,11 @@ class Format(NamedTuple):
     writer: str
     reader: str | None = None
     is_whole: bool = False
+    native: str | None = None
 
 
 FORMATS = {
-    "sql": Format((".sql",), "sql.query", "sql.importing"),
+    "sql": Format((".sql",), "sql.query", "sql.importing", native="sql.native"),
     "python": Format((".py",), "python"),
     "prolog": Format((".pl",), "prolog"),
     "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "table.workbook", "table.importing", is_whole=True),
@@ -55,6 +59,13 @@ def export(document: "Document", to: str, positive: str | None = None, **for_sql
 def written_as(path: Path) -> str | None:
     """The format whose export has this suffix."""
     return next((name for name, found in FORMATS.items() if path.suffix.lower() == found.suffixes[0]), None)
+
+
+def kept_as(path: Path) -> str | None:
+    """The format, if a file with this suffix can be revised in place."""
+    return next(
+        (name for name, found in FORMATS.items() if found.native and path.suffix.lower() in found.suffixes), None
+    )
 
 
 def import_file(path: Path, kind: str | None, purpose: "Purpose", dialect: str, **for_tables: Any) -> str:

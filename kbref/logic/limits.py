@@ -27,7 +27,10 @@ class RateLimit:
 
 @dataclass(frozen=True)
 class Limits:
-    """A field has the name of its directive, but for `rates`, and `reject`: the edits turned down earlier."""
+    """A field has the name of its directive, but for `rates`, and `reject`: the edits turned down earlier.
+
+    `holds` says which edits the owner's own format can take, where the rules came from one.
+    """
 
     metric: str | MetricFunction | None = None
     cost: tuple[tuple[str, str, float], ...] = ()
@@ -46,6 +49,7 @@ class Limits:
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
     reject: tuple[Edit, ...] = ()
+    holds: Callable[[Edit], bool] | None = None
 
     @staticmethod
     def of(directives: Sequence[Directive]) -> "Limits":
@@ -85,7 +89,7 @@ class Limits:
     def stated(self) -> list[str]:
         """The words of the limits that are set."""
         words = [field.name for field in fields(self) if getattr(self, field.name) not in (None, ())]
-        return [word for word in words if word != "rates"] + [limit.word for limit in self.rates]
+        return [word for word in words if word not in ("rates", "holds")] + [limit.word for limit in self.rates]
 
     def constraints(self) -> list[str]:
         """The words of those that narrow what a revision may be."""

@@ -54,6 +54,8 @@ class Constraints:
             return False
         if self.limits.max_edits is not None and len(edit.new_atoms) > MOST_NEW_CONDITIONS:
             return False
+        if self.limits.holds and not self.limits.holds(edit):
+            return False
         is_rejected = any(repeats(edit, rejected, self.original) for rejected in self.limits.reject)
         return self.allows_kind(edit.kind) and not is_rejected
 

@@ -15,10 +15,11 @@ from kbref.diff import diff
 from kbref.errors import InputError, InputWarning
 from kbref.evaluate.evaluation import Evaluation
 from kbref.files import check_outputs, write_together
+from kbref.formats.native import content_for
 from kbref.logic.edits import Edit, apply_edits
 from kbref.objective.constraints import Constraints
 from kbref.problem import Problem
-from kbref.refine.fit import fit
+from kbref.refine.fit import fit, written
 from kbref.refine.job import Job
 from kbref.refine.splits import split
 from kbref.refine.workers import Workers
@@ -127,7 +128,10 @@ class Survey:
     def save(self, common: Path, files: Sequence[Path]) -> None:
         """Writes each person's rules, and those with the deviations that most share."""
         edits = dict(zip(files, self.models, strict=True)) | {common: self.common}
-        texts = {path: with_edits(self.people.job.start, own).text for path, own in edits.items()}
+        job, texts = self.people.job, {}
+        for path, own in edits.items():
+            revised = with_edits(job.start, own)
+            texts[path] = content_for(written(job, revised) if revised.native else revised, path)
         files[0].parent.mkdir(exist_ok=True)
         write_together(texts)
 

@@ -47,6 +47,9 @@ def prepare(
 ) -> Job:
     """`labels` and `weights` stand in for columns of the table."""
     limits = replace(Limits.asked(given.rules.directives, options.limits, options.metric), reject=options.rejected)
+    # A new score goes only into a rule file.
+    if given.native and (options.risk is None or label_index(options.risk, list(given.rules.scores)) is not None):
+        limits = replace(limits, holds=given.native.holds)
     _check_method(given, options, limits)
     column = options.target.require(given, table) if labels is None else labels
     sought = replace(options.target, positive=options.target.positive or options.risk)

@@ -2,10 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import groupby
+from textwrap import dedent
 from typing import NamedTuple
 
+from kbref.errors import InputError
+from kbref.formats.native import patched, with_native_edits
 from kbref.logic.edits import Edit, edited_rules, edited_values
 from kbref.syntax.document import Document
 from kbref.syntax.printer import format_definition, format_rule
@@ -16,6 +20,7 @@ Marked = list[tuple[str, bool]]
 # A neck, or words up to a comma, a bracket, a neck or the closing full stop.
 _WORD = r'(?:"[^"]*"|(?!::?[-=] |\.$)[^\s,()"])+'
 _PART = re.compile(rf"(::?[-=](?= )|{_WORD}(?: {_WORD})*)", re.MULTILINE)
+_TOKEN = re.compile(r"('[^']*'|[\w.]+|[^\w\s]+)")
 
 
 class RuleChange(NamedTuple):
@@ -28,7 +33,9 @@ class RuleChange(NamedTuple):
     edits: list[tuple[int, str]]
 
 
-def changes(old: Document, edits: Sequence[Edit]) -> list[RuleChange]:
+def changes(old: Document, edits: Sequence[Edit], new: Document | None = None) -> list[RuleChange]:
+    """`new` has the types of the columns, which bear on how the owner's own format spells a condition."""
+
     def rule_of(index: int) -> object:
         edit = edits[index]
         return edit.head if edit.rewrite else index if edit.index is None else (edit.head, edit.index)
@@ -46,16 +53,40 @@ def changes(old: Document, edits: Sequence[Edit]) -> list[RuleChange]:
             line = old.line(old.value_statements[first.head])
             value = edited_values(old.rules, own.values())[first.head]
             before, after = (format_definition(side) if side else "" for side in (first.rewrite.before, value))
+        hunk = _in_own_words(old, new or old, list(own.values()), edits) if old.native else None
+        marked = _marked(*hunk, _TOKEN) if hunk else _marked(before, after, _PART)
         summaries = [(index, summary(edit)) for index, edit in own.items()]
-        found.append(RuleChange(first.head, line, *_marked(before, after), summaries))
+        found.append(RuleChange(first.head, line, *marked, summaries))
     return found
 
 
-def _marked(before: str, after: str) -> tuple[Marked, Marked]:
+def in_full(document: Document) -> str:
+    """The owner's own file with the edits made, if it can hold them; else the rule file."""
+    with suppress(InputError):
+        return patched(document).text if document.native else document.text
+    return document.text
+
+
+def _in_own_words(old: Document, new: Document, own: Sequence[Edit], edits: Sequence[Edit]) -> tuple[str, str] | None:
+    """The lines of the owner's file that these edits change, without and with them."""
+    assert old.native is not None
+    new_parts = [edit for edit in edits if edit.head not in old.rules.rests_on and edit not in own]
+    try:
+        text = with_native_edits(old.native, old.rules, [*own, *new_parts], new.rules).text
+    except InputError:
+        return None
+    was, now = old.native.text.splitlines(), text.splitlines()
+    hunks = [hunk for hunk in SequenceMatcher(None, was, now, autojunk=False).get_opcodes() if hunk[0] != "equal"]
+    before = "\n".join(line for _, start, end, _, _ in hunks for line in was[start:end])
+    after = "\n".join(line for _, _, _, start, end in hunks for line in now[start:end])
+    return (dedent(before), dedent(after)) if hunks else None
+
+
+def _marked(before: str, after: str, part: re.Pattern[str]) -> tuple[Marked, Marked]:
     """Whole conditions are compared, since parts of two would match by chance."""
     if not (before and after):
         return [(before, True)] * bool(before), [(after, True)] * bool(after)
-    old, new = (_PART.split(text) for text in (before, after))
+    old, new = (part.split(text) for text in (before, after))
     blocks = SequenceMatcher(None, old[1::2], new[1::2], autojunk=False).get_matching_blocks()
 
     def runs(side: int, pieces: list[str]) -> Marked:

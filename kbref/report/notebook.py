@@ -24,5 +24,5 @@ def revision_html(job: Job, fitted: Fitted, verdict: Verdict | None) -> str:
         rows=int(dataset.class_sizes.sum()),
         new_columns=new_columns(given, fitted.document.rules, dataset.table),
         effects=edit_effects(given, fitted.edits, Facts(dataset.table, given), dataset, job.limits),
-        changes=changes(job.shown, fitted.edits),
+        changes=changes(job.shown, fitted.edits, fitted.document),
     )

@@ -17,7 +17,7 @@ from kbref.refine.held_out import HeldOut
 from kbref.refine.result import Result, as_json
 from kbref.refine.verdict import Verdict, comparison_verdict
 from kbref.report import provenance
-from kbref.report.changes import changes
+from kbref.report.changes import changes, in_full
 from kbref.report.markup import Graph, render
 from kbref.report.plots import Lines, calibration_lines, score_lines
 from kbref.report.tables import Confusion, Listing, large_groups
@@ -72,6 +72,7 @@ class Page:
         return render(
             "page.html",
             page=self,
+            in_full=in_full(self.new),
             name=Path(self.old.file if self.is_revision else self.new.file).name,
             evidence=self.evidence,
             scores=scores,
@@ -79,7 +80,7 @@ class Page:
             numbers=list(zip(numbers, map(calibration_lines, fifths), strict=True)),
             volumes=marked_rules(self.evidence["actions"]) if self.evidence.get("actions") else (),
             confusions={side: Confusion.of(scored, side) for side in sides} if scored and has_classes else {},
-            changes=changes(self.old, self.edits),
+            changes=changes(self.old, self.edits, self.new),
             decisions={index: together for together in decisions(self.needs) for index in together},
             graph=Graph.of(self.new.rules, self.old.rules if self.edits else None),
             path=self._path(),
@@ -114,7 +115,7 @@ def revision_page(result: Result, origin: Origin, rows: bool = False) -> str:
         result.document,
         result.edits,
         origin,
-        [(job.given.file, provenance.text_digest(job.given)), *digests],
+        [(job.given.file, job.given.digest), *digests],
         as_json(result) | {"is_tested": job.test is not None, "data": Path(job.dataset.table.source).name},
         result.effects,
         threshold_plots(result.before, result.edits, job.dataset),
@@ -128,7 +129,7 @@ def revision_page(result: Result, origin: Origin, rows: bool = False) -> str:
 
 def comparison_page(found: Difference, origin: Origin, rows: bool = False, logic: Sequence[str] = ()) -> str:
     old, new, edits, compared = found.old, found.new, found.edits, found.on_rows
-    digests = [(side.file, provenance.text_digest(side)) for side in (old, new)] + provenance.file_digests(origin.files)
+    digests = [(side.file, side.digest) for side in (old, new)] + provenance.file_digests(origin.files)
     evidence: dict[str, Any] = {"new_columns": new_columns(old.rules, new.rules)}
     page = Page(
         False, comparison_verdict(len(edits), None, None), old, new, edits, origin, digests, evidence, logic=logic

@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from kbref.data.dataset import Dataset
-from kbref.syntax.document import Document
 
 # Those that can change a result, if the run used them.
 LIBRARIES = ("numpy", "pyarrow", "torch")
@@ -17,11 +16,6 @@ LIBRARIES = ("numpy", "pyarrow", "torch")
 def versions() -> str:
     used = [f"{name} {version(name)}" for name in LIBRARIES if name in sys.modules]
     return ", ".join([f"kbref {version('kbref')}", f"Python {platform.python_version()}", *used])
-
-
-def text_digest(document: Document) -> str:
-    """That of the file which holds the text."""
-    return hashlib.sha256(document.text.encode()).hexdigest()
 
 
 def file_digests(paths: Iterable[Path | None]) -> list[tuple[str, str]]:

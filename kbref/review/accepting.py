@@ -1,7 +1,7 @@
 """Some of a saved revision's edits, made to the owner's file and scored."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -66,6 +66,7 @@ def accept(rules: Document, saved: SavedRevision, chosen: Set[int], table: Table
         document = with_edits(saved.start, [saved.edits[index] for index in made])
         types = [line for line in saved.column_lines if line.texts[0] in document.rules.columns]
         document = with_directives(document, types)
+    document = replace(document, native=rules.native)
     limits = Limits.asked(saved.start.rules.directives, saved.limits)
     # An edit to a concept that no answer rests on waits for the edit that would use it.
     idle = [at for at in made if saved.edits[at].after and saved.edits[at].head not in document.rules.live.concepts]
@@ -164,8 +165,10 @@ def _check_needs(saved: SavedRevision, chosen: Set[int]) -> None:
 
 
 def _check_unchanged(rules: Document, saved: SavedRevision) -> None:
-    if rules.text != saved.record.given:
-        edits = diff(Document.parse(saved.record.given).rules, rules.rules)
+    given, native = Document.parse(saved.record.given), saved.record.native
+    digest = native.digest if native and rules.native else given.digest
+    if rules.digest != digest or rules.rules != given.rules:
+        edits = diff(given.rules, rules.rules)
         how = f"by {counted(len(edits), 'edit')}" if edits else "though not in meaning"
         raise InputError(
             f"{rules.file} has changed ({how}) since {saved.file} was made from it; "

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from kbref.syntax.native import Reading
+
 FORMAT, VERSION = "kbref revision", 3
 Index = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -80,6 +82,13 @@ class SubsetRecord(msgspec.Struct, frozen=True):
     curves: list[str] = []
 
 
+class NativeRecord(msgspec.Struct, frozen=True):
+    """The SQL or table that the rules came from: how it was read, and the SHA-256 of its bytes."""
+
+    reading: Reading
+    digest: str
+
+
 class RevisionRecord(Header, frozen=True):
     """`start` is `given` with its target and classes spelled out. `tallies` let the rows be recognised again."""
 
@@ -98,3 +107,4 @@ class RevisionRecord(Header, frozen=True):
     held_out: HeldOutRecord
     id: str | None = None
     subsets: list[SubsetRecord] = []
+    native: NativeRecord | None = None

@@ -43,6 +43,7 @@ def revision_json(result: Result) -> str:
         seed=job.options.seed,
         limits=[format_directive(line) for line in job.options.limits],
         given=job.given.text,
+        native=records.NativeRecord(job.given.native.reading, job.given.digest) if job.given.native else None,
         start=job.start.text,
         revised=result.document.text,
         column_lines=[format_directive(line) for line in column_lines(job, both)],

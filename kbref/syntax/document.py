@@ -4,9 +4,10 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from hashlib import sha256
 from pathlib import Path
 
 import pyparsing as pp
@@ -21,6 +22,7 @@ from kbref.logic.words import NAME, NUMBER, QUOTED, unquoted
 from kbref.progress import progress
 from kbref.syntax.grammar import Statement, parse_statements
 from kbref.syntax.names import resolved
+from kbref.syntax.native import NativeFile
 from kbref.syntax.value_checks import check_answer_lines, check_values
 
 MOST_CHARACTERS = 20_000_000
@@ -34,12 +36,16 @@ _WORD = re.compile(rf"{QUOTED}|{NAME}|-?{NUMBER}")
 
 @dataclass(frozen=True)
 class Document:
-    """`code` is `text` with its comments blanked out, so that offsets hold for both."""
+    """`code` is `text` with its comments blanked out, so that offsets hold for both.
+
+    Rules that came from a file in another format have it as `native`, and their lines and places are that file's.
+    """
 
     file: str
     text: str
     code: str
     statements: tuple[Statement, ...]
+    native: NativeFile | None = field(default=None, compare=False)
 
     @staticmethod
     def parse(text: str, file: str = "<rules>") -> "Document":
@@ -96,6 +102,11 @@ class Document:
     def value_statements(self) -> dict[str, Statement]:
         return {found.meaning.name: found for found in self.statements if isinstance(found.meaning, Definition)}
 
+    @property
+    def digest(self) -> str:
+        """The SHA-256 of the file that the rules were read from."""
+        return sha256(self.native.content if self.native else self.text.encode()).hexdigest()
+
     def require_rules(self) -> None:
         if self.rules.values and not (self.rules.answer_heads or self.rules.scores or self.rules.estimate):
             raise InputError(
@@ -119,7 +130,12 @@ class Document:
         return ((found, found.meaning) for found in self.statements if isinstance(found.meaning, Directive))
 
     def line(self, statement: Statement) -> int:
-        return bisect(self._line_ends, statement.start) + 1
+        if self.native is None:
+            return bisect(self._line_ends, statement.start) + 1
+        if isinstance(meaning := statement.meaning, Rule):
+            own = self.rule_statements[meaning.head]
+            return self.native.line(meaning.head, bisect(own, statement.start, key=lambda found: found.start) - 1)
+        return self.native.line(meaning.name if isinstance(meaning, Definition) else "")
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -127,6 +143,8 @@ class Document:
 
     def place(self, statement: Statement, word: str | None = None) -> Place:
         """Where a word stands in a statement's body or arguments; failing that, where the statement starts."""
+        if self.native:
+            return self.native.place(self.line(statement), word)
         words = _WORD.finditer(self.code, (statement.body or statement).start, statement.end)
         starts = (found.start() for found in words if word in (found[0], unquoted(found[0])))
         return Place(self.file, self.text, next(starts, statement.start))

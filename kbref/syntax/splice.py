@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from difflib import SequenceMatcher
 from itertools import groupby, pairwise
 
@@ -120,7 +121,9 @@ def _changed(document: Document, changes: Iterable[Change]) -> Document:
         parts[::2] = [part.replace("\n", newline) for part in parts[::2]]
         pieces += [document.text[done:start], *parts]
         done = max(done, end)
-    return Document.parse("".join(pieces) + document.text[done:], document.file) if pieces else document
+    if not pieces:
+        return document
+    return replace(Document.parse("".join(pieces) + document.text[done:], document.file), native=document.native)
 
 
 def _directive_changes(document: Document, directives: Sequence[Directive]) -> list[Change]:

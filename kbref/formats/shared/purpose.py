@@ -10,6 +10,7 @@ from kbref.logic.directives import Directive
 from kbref.logic.expressions import Named
 from kbref.logic.naming import listed
 from kbref.logic.rules import RuleBase
+from kbref.syntax.native import Reading
 
 _ACTION = re.compile(
     r"^:- class\((approve|accept|allow|refer|review|escalate|decline|reject|deny|block)[,)]", re.I | re.M
@@ -40,6 +41,10 @@ class Purpose:
 
         names = listed(actions) if isinstance(actions, str) else actions
         return Purpose(target, tuple(map(label, names)), None if risk is None else label(risk), estimate)
+
+    @staticmethod
+    def read(reading: Reading) -> "Purpose":
+        return Purpose(reading.target, reading.actions, reading.risk, reading.estimate)
 
     def stated(self, rules: RuleBase) -> RuleBase:
         """With the lines for the actions and the risk, ahead of the class lines."""

@@ -1,0 +1,224 @@
+"""Whether two rule bases give the same answers, however they name, group and order their parts.
+
+A yes is certain. A no may also mean that it could not be shown.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from functools import cache
+from typing import final
+
+from kbref.formats.shared.diagrams import Diagrams, TooLarge
+from kbref.logic.columns import folded
+from kbref.logic.conditions import OPPOSITE, Among, Atom, Compare, Lacking, Like, Missing, Name, OneOf, SameAs, as_cut
+from kbref.logic.expressions import Arithmetic, Cell, Expression, Named, Number
+from kbref.logic.fold import fold
+from kbref.logic.gates import Gate, Literal, any_of, lower, weighted
+from kbref.logic.rules import RuleBase
+from kbref.logic.scalars import TRUTH, loose
+from kbref.logic.values import ZERO, Cases, addends, is_sum
+
+NEVER, ALWAYS = 0, 1
+Decisions = list[tuple[str | None, int]]
+
+
+def same_answers(wanted: RuleBase, found: RuleBase) -> bool:
+    """The column lines of `wanted` hold for both."""
+    graph = _Graph()
+    sides = [_Side(rules, wanted, graph) for rules in (wanted, found)]
+    if sides[0].numbers() != sides[1].numbers():
+        return False
+    first, second = (side.decisions() for side in sides)
+    try:
+        return first == second or graph.regions(first) == graph.regions(second)
+    except (TooLarge, RecursionError):
+        return False
+
+
+@final
+class _Graph:
+    """Numbers the conditions, so that two which differ only in order or nesting get one number."""
+
+    def __init__(self) -> None:
+        self._nodes: list[Hashable] = [Gate(1, (), ()), Gate(0, (), ())]
+        self._numbers = {node: at for at, node in enumerate(self._nodes)}
+        self._diagrams, self._drawn = Diagrams(), dict[int, int]()
+
+    def test(self, subject: Hashable, way: str, bound: Hashable = None) -> int:
+        """For a cut, `way` is "<" or ">", and a `bound` that sorts later is the stricter."""
+        return self._number((subject, way, bound))
+
+    def gate(self, gate: Gate[int]) -> int:
+        weights = Counter[int]()
+        for weight, part in gate.inputs:
+            weights[part] += weight * (part != NEVER)
+        gate = weighted(gate.threshold - weights.pop(ALWAYS, 0), ((weights[part], part) for part in sorted(weights)))
+        if (kind := gate.kind) in ("true", "false"):
+            return ALWAYS if kind == "true" else NEVER
+        if kind == "threshold":
+            return self._number(gate)
+        members: set[int] = set()
+        for part in gate.parts:
+            inner = self._nodes[part]
+            members.update(inner.parts if isinstance(inner, Gate) and inner.kind == kind else [part])
+        return members.pop() if len(members) == 1 else self._number(any_of(sorted(members), kind == "or"))
+
+    def regions(self, decisions: Decisions) -> dict[str | None, int]:
+        """Where each label is the answer."""
+        found: dict[str | None, int] = {}
+        for label in {label for label, _ in decisions}:
+            region = NEVER
+            for own, condition in reversed(decisions):
+                region = self._diagrams.choice(self._diagram(condition), int(own == label), region)
+            found |= {label: region} if region != NEVER else {}
+        return found
+
+    def _number(self, node: Hashable) -> int:
+        if node not in self._numbers:
+            self._numbers[node] = len(self._nodes)
+            self._nodes.append(node)
+        return self._numbers[node]
+
+    def _diagram(self, number: int) -> int:
+        if not self._drawn:
+            self._draw_tests()
+        if number not in self._drawn:
+            gate = self._nodes[number]
+            assert isinstance(gate, Gate)
+            parts = [(weight, self._diagram(part)) for weight, part in gate.inputs]
+            self._drawn[number] = self._diagrams.at_least(gate.threshold, parts)
+        return self._drawn[number]
+
+    def _draw_tests(self) -> None:
+        """The tests of one subject are neighbours, and a cut holds only with the looser ones on its side."""
+        subjects: dict[Hashable, dict[str, list[tuple[Hashable, int]]]] = {}
+        for number, node in enumerate(self._nodes):
+            if type(node) is tuple:
+                subjects.setdefault(node[0], {}).setdefault(node[1], []).append((node[2], number))
+        for way, tests in (pair for ways in subjects.values() for pair in ways.items()):
+            looser, is_cut = ALWAYS, way in "<>"
+            for _, number in sorted(tests) if is_cut else tests:
+                self._drawn[number] = self._diagrams.choice(looser, self._diagrams.variable(), NEVER)
+                looser = self._drawn[number] if is_cut else ALWAYS
+
+
+@final
+class _Side:
+    """One rule base, with its concepts and named values written out."""
+
+    def __init__(self, rules: RuleBase, typed: RuleBase, graph: _Graph) -> None:
+        self._rules, self._graph = rules, graph
+        self._types = {folded(name): stored for name, stored in typed.column_types.items()}
+        self._literal, self._value = cache(self._of_literal), cache(self._of_value)
+
+    def numbers(self) -> dict[str | None, Hashable]:
+        named: dict[str | None, str | None] = {None: self._rules.estimate}
+        named |= {label: name for label, name in self._rules.scores.items() if self._rules.answers_by_risk}
+        return {label: self._value(Named(name)) for label, name in named.items() if name}
+
+    def decisions(self) -> Decisions:
+        """Each answer in order, with where it is given unless an earlier one is."""
+        rules, heads = self._rules, self._rules.answer_heads
+        lines = rules.classes or [(head if heads[1:] else "", head) for head in heads]
+        found: Decisions = []
+        for label, condition in [
+            *((label, self._literal(Literal(Name(head)))) for label, head in lines),
+            (rules.default, ALWAYS),
+        ]:
+            if found and found[-1][0] == label:
+                found[-1] = label, self._graph.gate(any_of([found[-1][1], condition]))
+            elif condition != NEVER and not (found and found[-1][1] == ALWAYS):
+                found.append((label, condition))
+        return found
+
+    def _of_literal(self, literal: Literal) -> int:
+        (atom, positive), graph = literal, self._graph
+        if isinstance(atom, Name) and atom.name in self._rules.concepts:
+            return fold(self._rules.gate(atom.name, positive), self._literal, graph.gate)
+        if isinstance(atom, OneOf):
+            return graph.gate(any_of([self._equal(atom.column, value, positive) for value in atom.values], positive))
+        if isinstance(atom, Among):
+            subject = self._value(atom.measure)
+            return graph.gate(any_of([graph.test(subject, "is", (one, positive)) for one in atom.numbers], positive))
+        if isinstance(atom, Compare):
+            return self._comparison(atom.by_midnights(), positive)
+        return graph.test(*self._other(atom), positive)
+
+    def _other(self, atom: Atom) -> tuple[Hashable, str]:
+        match atom:
+            case Name(column) | Missing(column):
+                return folded(column), type(atom).__name__
+            case Like(column, pattern):
+                return folded(column), f"like {pattern}"
+            case SameAs():
+                return frozenset(map(folded, atom.columns)), "same"
+            case Lacking(measure):
+                return self._value(measure), "Missing"
+        return atom, "holds"
+
+    def _equal(self, column: str, value: str, positive: bool) -> int:
+        stored = self._types.get(folded(column))
+        if stored and stored.kind == "yes/no":
+            truths = dict(zip(map(loose, stored.details), (True, False), strict=False)) or TRUTH
+            if loose(value) in truths:
+                return self._literal(Literal(Name(column), positive == truths[loose(value)]))
+        return self._graph.test(folded(column), "is", (loose(value, by_case=True), positive))
+
+    def _comparison(self, atom: Compare, positive: bool) -> int:
+        atom = atom if positive else Compare(atom.left, OPPOSITE[atom.operator], atom.right)
+        if not (cut := as_cut(atom)):
+            sides = self._value(atom.left), self._value(atom.right)
+            return self._graph.test(sides if "<" in atom.operator else sides[::-1], f"below{atom.operator[1:]}")
+        measure, sign, bound = cut
+        if sign == ">=" and bound.value % 1 == 0 and (points := self._points(measure)):
+            return self._graph.gate(weighted(int(bound.value), points))
+        strictness = bound.value if sign[0] == ">" else -bound.value, "=" not in sign
+        return self._graph.test(self._value(measure), sign[0], strictness)
+
+    def _points(self, measure: Expression) -> list[tuple[int, int]] | None:
+        """The members of a sum that is an `of` group spelled out: each gives whole points where one thing holds."""
+        found = []
+        for sign, term in self._terms(measure):
+            if sign == "-" or not isinstance(term, Cases) or len(term.tested) != 1 or term.otherwise != ZERO:
+                return None
+            condition, points = term.tested[0]
+            if not isinstance(points, Number) or points.value < 0 or points.value % 1:
+                return None
+            found.append((int(points.value), fold(lower(condition), self._literal, self._graph.gate)))
+        return found
+
+    def _terms(self, expression: Expression, sign: str = "+") -> Iterable[tuple[str, Expression]]:
+        while isinstance(expression, Named):
+            expression = self._rules.definitions[expression.name].expression
+        if not is_sum(expression):
+            return [(sign, expression)] * (expression != ZERO)
+        return [part for own, term in addends(expression) for part in self._terms(term, "+" if own == sign else "-")]
+
+    def _of_value(self, expression: Expression) -> Hashable:
+        terms = Counter((sign, key) for sign, term in self._terms(expression) if (key := self._term(term)) != 0)
+        if list(terms.values()) == [1] and (only := next(iter(terms)))[0] == "+":
+            return only[1]
+        return frozenset(terms.items()) or 0.0
+
+    def _term(self, term: Expression) -> Hashable:
+        if isinstance(term, Number | Cell):
+            return term.value if isinstance(term, Number) else folded(term.column)
+        if isinstance(term, Cases):
+            return self._cases(term)
+        if not isinstance(term, Arithmetic):
+            return term.word, *map(self._value, term.operands)
+        factors: list[tuple[str, Hashable]] = []
+        for sign, operand in (("*", term.first), *term.rest):
+            key = self._value(operand)
+            is_product = sign == "*" and isinstance(key, tuple) and key[0] == "product"
+            factors += key[1:] if is_product and isinstance(key, tuple) else [(sign, key)] * (key != 1)
+        return factors[0][1] if [sign for sign, _ in factors] == ["*"] else ("product", *factors) if factors else 1.0
+
+    def _cases(self, term: Cases) -> Hashable:
+        branches, otherwise = [], self._value(term.otherwise)
+        for condition, value in term.tested:
+            if (test := fold(lower(condition), self._literal, self._graph.gate)) == ALWAYS:
+                otherwise = self._value(value)
+                break
+            branches += [(test, self._value(value))] * (test != NEVER)
+        return ("cases", *branches, otherwise) if branches else otherwise

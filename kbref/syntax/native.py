@@ -1,0 +1,69 @@
+"""A file in its owner's own format, such as SQL or a workbook, that rules were read from and go back into."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kbref.errors import Place
+from kbref.logic.edits import Edit
+from kbref.logic.rules import RuleBase
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the owner says about such a file. A saved revision keeps it, so a new field needs a default.
+
+    `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision.
+    """
+
+    rule: str | None = None
+    dialect: str | None = None
+    target: str | None = None
+    conditions: tuple[str, ...] | None = None
+    actions: tuple[str, ...] = ()
+    risk: str | None = None
+    estimate: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class NativeFile(ABC):
+    """Each format has a subclass. It goes to worker processes, so it must pickle.
+
+    `text` is the file as people read it, where a workbook has a line for each row. `as_rules` is the rule file that
+    means the same. `lines` has the line of each of a head's rules, in order, and that of each named value.
+    """
+
+    file: str
+    content: bytes = field(repr=False)
+    reading: Reading
+    text: str = field(repr=False)
+    as_rules: str = field(repr=False)
+    lines: Mapping[str, Sequence[int]] = field(repr=False)
+
+    @abstractmethod
+    def holds(self, edit: Edit) -> bool:
+        """Whether the format can say this edit. The search asks for each one that it weighs, so it must be quick."""
+
+    @abstractmethod
+    def patched(self, edits: Sequence[Edit], revised: RuleBase) -> bytes:
+        """The file with edits to its rules and values; or an InputError that says why it cannot hold them.
+
+        `revised` is what the edits lead to, with a column line for each column that the data gave a type.
+        """
+
+    def line(self, head: str, index: int = 0) -> int:
+        """A rule that the file does not have gets the line of its head, or else the first that has a rule."""
+        own = self.lines.get(head) or [min((at for found in self.lines.values() for at in found), default=1)]
+        return own[min(index, len(own) - 1)]
+
+    def place(self, line: int, word: str | None = None) -> Place:
+        """Where a word first stands from this line on; failing that, where the line's text starts."""
+        start = self._starts[min(line, len(self._starts)) - 1]
+        found = self.text.find(word, start) if word else -1
+        indent = len(self.text) - start - len(self.text[start:].lstrip(" \t"))
+        return Place(self.file, self.text, found if found >= 0 else start + indent)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *(at + 1 for at, character in enumerate(self.text) if character == "\n")]
