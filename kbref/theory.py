@@ -195,7 +195,7 @@ class Theory:
         return replace(scores, risks=NumberScores.of(evaluation, dataset).as_json().get("risks", {}))
 
     def diff(self, new: "Theory") -> list[Edit]:
-        return diff(self.rules, new.rules)
+        return diff(self.rules, new.rules, by_ids=True)
 
     def __str__(self) -> str:
         return self.text

@@ -33,6 +33,7 @@ class Coverage:
     only_rows: list[int]
     label: str | None
     precision: float | None
+    id: str | None
 
 
 def coverage(document: Document, evaluation: Evaluation, dataset: Dataset | None) -> Iterator[Coverage]:
@@ -56,7 +57,8 @@ def coverage(document: Document, evaluation: Evaluation, dataset: Dataset | None
             only, fires = fired & ~twice, count(fired)
             scored = 0 if labelled is None or label is None else count(fired & labelled)
             precision = count(fired & right[label]) / scored if scored and label is not None else None
-            yield Coverage(line, head, index, fires, fires / max(rows, 1), count(only), _first(only), label, precision)
+            share, name = fires / max(rows, 1), own[index].id
+            yield Coverage(line, head, index, fires, share, count(only), _first(only), label, precision, name)
 
 
 def overruled(evaluation: Evaluation) -> dict[str, int]:

@@ -13,7 +13,7 @@ from kbref.logic.gates import lower_group
 from kbref.logic.spelling import format_condition
 from kbref.logic.words import format_name
 from kbref.syntax.document import Document
-from kbref.syntax.wording import counted
+from kbref.syntax.wording import counted, rule_place
 
 # Of more rules for one head, those without an effect are only counted.
 FEW_RULES = 12
@@ -45,8 +45,11 @@ class Degrees:
                 note = f"strength {abs(rule.strength):.4g} x body {body:.4g}"
                 if not rule.is_for and body > self._grades.firing[head, False][at, 0] + 1e-12:
                     note += "; what is unknown counts against"
-                effect = _step(f"{'for' if rule.is_for else 'against'}, line {line}", abs(rule.strength) * body)
-                parts.append(replace(effect, note=note, line=line, parts=self._members(rule.body, depth + 1)))
+                side = "for" if rule.is_for else "against"
+                effect = _step(f"{side}, {rule_place(rule, line)}", abs(rule.strength) * body)
+                parts.append(
+                    replace(effect, note=note, line=line, id=rule.id, parts=self._members(rule.body, depth + 1))
+                )
         notes = [_combination([rule.strength * body for rule, body in zip(rules, bodies, strict=True)])]
         notes += [f"{counted(len(rules) - len(parts), 'rule')} without effect"] * (len(parts) < len(rules))
         return replace(step, note="; ".join(filter(None, notes)), parts=parts)

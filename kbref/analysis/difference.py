@@ -29,7 +29,7 @@ class Difference:
 
     @staticmethod
     def of(old: Document, new: Document) -> "Difference":
-        return Difference(old, new, diff(old.rules, new.rules))
+        return Difference(old, new, diff(old.rules, new.rules, by_ids=True))
 
     @property
     def conditions(self) -> int:

@@ -29,14 +29,14 @@ from kbref.logic.spelling import format_condition, format_terms
 from kbref.logic.values import with_inner
 from kbref.logic.words import format_name, format_value
 from kbref.syntax.document import Document
-from kbref.syntax.wording import counted
+from kbref.syntax.wording import counted, rule_place
 
 DEEPEST = 40
 
 
 @dataclass(frozen=True)
 class Step:
-    """A condition on the row. `holds` is None for unknown; `line` is that of the rule whose conditions are `parts`.
+    """A condition on the row. `holds` is None for unknown; `line` and `id` are of the rule that has the `parts`.
 
     With strengths, a concept, a group of them or a rule has a `degree`, and holds if that is above 0.
     """
@@ -49,6 +49,7 @@ class Step:
     cells: dict[str, str | None] = field(default_factory=dict)
     parts: Sequence["Step"] = ()
     degree: float | None = None
+    id: str | None = None
 
 
 def truth_of(evaluation: Evaluation, condition: Condition) -> bool | None:
@@ -97,8 +98,9 @@ class Proof:
 
         index = min(range(len(rules)), key=nearness)
         line = self._document.line(self._document.rule_statements[head][index])
-        note = f"line {line}" if step.holds or len(rules) == 1 else f"line {line}, the nearest of {len(rules):,} rules"
-        return replace(step, note=note, line=line, parts=list(self._members(rules[index].body, depth + 1)))
+        rule, note = rules[index], rule_place(rules[index], line)
+        note += "" if step.holds or len(rules) == 1 else f", the nearest of {len(rules):,} rules"
+        return replace(step, note=note, line=line, id=rule.id, parts=list(self._members(rule.body, depth + 1)))
 
     def _members(self, group: Group, depth: int) -> Iterator[Step]:
         def run(item: tuple[int, Term]) -> object:

@@ -26,6 +26,8 @@ VERSIONS = {"given": "rules as given", "chosen": "chosen edits", "all": "all edi
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The file to write: like RULES, or .kb.")
 @click.option("--edits", multiple=True, metavar="1,3", help="Make these edits, numbered as refine printed them.")
 @click.option("--except", "excepted", multiple=True, metavar="2,4", help="Make all edits but these.")
+@click.option("--decision", type=options.INPUT, metavar="FILE.json", help="Make the edits ticked on the page.")
+@click.option("--keep-rejections", is_flag=True, help="List the edits left out in the file, so refine avoids them.")
 @click.option("--id", "revision_id", metavar="ID", help="Refuse any revision but this one, which its page names.")
 @click.option("--data", type=options.DATA, help="Score the chosen edits on this file.")
 @click.option("--target", metavar="COLUMN", help="The label column, where the revision does not name it.")
@@ -37,6 +39,8 @@ def command(
     output: Path,
     edits: tuple[str, ...],
     excepted: tuple[str, ...],
+    decision: Path | None,
+    keep_rejections: bool,
     revision_id: str | None,
     data: Path | None,
     as_json: bool,
@@ -44,25 +48,32 @@ def command(
 ) -> None:
     """Make chosen edits of a saved revision; by default all."""
     from kbref.formats.native import content_for, is_patched, load
-    from kbref.review.accepting import accept
+    from kbref.review.accepting import accept, with_rejections
+    from kbref.review.decision import Decision
     from kbref.review.saved import SavedRevision
 
-    if edits and excepted:
-        raise click.UsageError("give either --edits or --except")
+    if sum(map(bool, (edits, excepted, decision))) > 1:
+        raise click.UsageError("give either --edits or --except or --decision")
     saved = SavedRevision.load(revision, revision_id)
     chosen = set(range(len(saved.edits)))
-    if edits:
+    signed = Decision.load(decision, saved) if decision else None
+    if signed:
+        chosen = saved.indexes(set(signed.accepted))
+    elif edits:
         chosen = saved.indexes(edit_numbers(",".join(edits), "--edits"))
     elif excepted:
         chosen -= saved.indexes(edit_numbers(",".join(excepted), "--except"))
     document = load(rules, saved.record.native.reading if saved.record.native else options.native_reading())
-    is_patched(document, output)
+    if is_patched(document, output) and keep_rejections:
+        raise click.UsageError(f"{output} has no place for --keep-rejections; give refine --reject on each run")
     acceptance = accept(document, saved, chosen, reading.table(data) if data else None, reading.target)
+    acceptance = with_rejections(acceptance, saved) if keep_rejections else acceptance
     if not acceptance.unmet:
         write_together({output: content_for(acceptance.document, output)})
     wrote = [f"\nWrote {output}"] * (not acceptance.unmet)
     lines = [*_choices(saved, acceptance), "", *_scores(saved, acceptance.scores, data), *wrote]
-    say_result(acceptance.as_json(), lines, as_json)
+    lines[1:1] = [f"Decided by {signed.name} on {signed.date}."] if signed else []
+    say_result(acceptance.as_json() | {"decision": signed and signed.as_json()}, lines, as_json)
     if acceptance.unmet:
         raise LimitError("\n".join([f"{output} was not written, since these edits break a limit:", *acceptance.unmet]))
 
@@ -76,9 +87,12 @@ def _choices(saved: "SavedRevision", acceptance: "Acceptance") -> Iterator[str]:
         yield f"  {fate:8}  {edit.number}. {edit.head}: {edit.summary}"
     for index, others in sorted(acceptance.helps_only_with.items()):
         yield f"Edit {index + 1} helps only together with {numbered(others)}, which you left out."
-    if acceptance.left_out:
+    if acceptance.kept:
+        yield f"The file lists {numbered(acceptance.kept)} as rejected, so refine will not propose the like again."
+    elif acceptance.left_out:
         rejected = f"{saved.file}:{','.join(str(index + 1) for index in acceptance.left_out)}"
         yield f"To keep what you left out from coming back, refine with --reject {shlex.quote(rejected)}"
+        yield "In a .kb file, apply --keep-rejections notes them once and for all."
 
 
 def _scores(saved: "SavedRevision", scores: dict[str, Any] | None, data: Path | None) -> Iterator[str]:

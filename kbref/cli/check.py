@@ -58,7 +58,7 @@ def _coverage_table(records: list[dict[str, Any]], is_policy: bool) -> str:
     scored = any(record["precision"] is not None for record in records)
     rows = [
         [
-            f"{record['head']}:{record['line']}",
+            f"{record['head']}:{record['id'] or record['line']}",
             f"{record['fires']:,}",
             percent(record["coverage"]),
             f"{record['only']:,}",
@@ -67,4 +67,8 @@ def _coverage_table(records: list[dict[str, Any]], is_policy: bool) -> str:
         for record in records
     ]
     last = ["rate", "of"] if is_policy else ["precision", "for"]
-    return table(["head:line", "fires", "coverage", "only it"] + last * scored, rows)
+    return table(
+        ["head:id" if any(record["id"] for record in records) else "head:line", "fires", "coverage", "only it"]
+        + last * scored,
+        rows,
+    )

@@ -96,7 +96,8 @@ def review(old: "Document", new: "Document", edits: Sequence["Edit"], notes: Seq
     from kbref.report.changes import changes
 
     for change in changes(old, edits, new):
-        yield click.style(f"@@ {change.head}{f'  {old.file}:{change.line}' if change.line else ''}", fg="cyan")
+        place = f"  rule {change.id}" if change.id else f"  {old.file}:{change.line}" if change.line else ""
+        yield click.style(f"@@ {change.head}{place}", fg="cyan")
         for runs, sign, colour in ((change.before, "- ", "red"), (change.after, "+ ", "green")):
             pieces = ((line, differs) for text, differs in runs for line in text.splitlines(keepends=True))
             text = "".join(

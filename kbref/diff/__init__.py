@@ -15,13 +15,18 @@ from kbref.logic.rules import NEVER, NO_YES_PAIRS, Rule, RuleBase
 
 # A feature that more rules than this share says little about which of them was changed.
 COMMON = 200
+Keys = Sequence[Sequence[Hashable]]
 
 
-def diff(old: RuleBase, new: RuleBase) -> list[Edit]:
-    """A curve that was refitted to an edited score follows from those edits, and is not one itself."""
+def diff(old: RuleBase, new: RuleBase, by_ids: bool = False) -> list[Edit]:
+    """A curve that was refitted to an edited score follows from those edits, and is not one itself.
+
+    `by_ids` is for files that people wrote: rules with one id are one rule, and a changed id is an edit. Without it,
+    each old rule keeps its id and a new one gets none, whatever a method has copied.
+    """
     edits = _value_edits(old, new, list(_setting_edits(old, new)))
     for head in {**old.concepts, **new.concepts}:
-        edits += diff_concept(old.concepts.get(head, ()), new.concepts.get(head, ()))
+        edits += diff_concept(old.concepts.get(head, ()), new.concepts.get(head, ()), by_ids)
     # A file without rules implies `false` for every class.
     return edits if old.rules else [edit for edit in edits if not (edit.after and edit.after.body == NEVER)]
 
@@ -46,26 +51,53 @@ def score_changed(old: RuleBase, new: RuleBase, label: str) -> bool:
     return bool(diff(was.with_only_directives(()), now.with_only_directives(())))
 
 
-def diff_concept(old: Sequence[Rule], new: Sequence[Rule]) -> list[Edit]:
+def diff_rule(before: Rule, after: Rule, index: int = 0) -> list[Edit]:
+    """The edits between two versions of one rule, however little they share."""
+    found = _patches(before.body, after.body, ()) if canonical(before.body) != canonical(after.body) else ()
+    edits = [Edit(kind, before.head, index, before, patched(before, [patch]), patch) for kind, patch in found]
+    if ((relocked := replace(after, body=before.body)), after.id) != (before, before.id):
+        edits.append(Edit("change_setting", before.head, index, before, relocked))
+    return edits
+
+
+def diff_concept(old: Sequence[Rule], new: Sequence[Rule], by_ids: bool = False) -> list[Edit]:
     """The edits between two versions of one head's rules."""
-    if old == new:
+    if old == new and not (by_ids and [rule.id for rule in old] != [rule.id for rule in new]):
         return []
     # Among rules that mean the same, locked ones pair with locked ones, and likewise by strength.
-    same = [[(canonical(rule.body), rule.locked, rule.strength) for rule in side] for side in (old, new)]
+    same: Keys = [[(canonical(rule.body), rule.locked, rule.strength) for rule in side] for side in (old, new)]
+    if by_ids:
+        same = _keys_with_ids(old, new, same)
     pairs, dropped, added = _match([rule.body for rule in old], [rule.body for rule in new], same)
     edits = []
     for index, partner in sorted(pairs):
         before, after = old[index], new[partner]
-        if before is after:
-            continue
-        if canonical(before.body) != canonical(after.body):
-            for kind, patch in _patches(before.body, after.body, ()):
-                edits.append(Edit(kind, before.head, index, before, patched(before, [patch]), patch))
-        if (relocked := replace(after, body=before.body)) != before:
-            edits.append(Edit("change_setting", before.head, index, before, relocked))
+        if before is not after:
+            edits += diff_rule(
+                before, after if by_ids or after.id == before.id else replace(after, id=before.id), index
+            )
     edits += [Edit("drop_rule", old[index].head, index, old[index]) for index in dropped if old[index].body != NEVER]
     fresh = [new[index] for index in added if new[index].body != NEVER or not old]
+    fresh = [rule if by_ids or rule.id is None else replace(rule, id=None) for rule in fresh]
     return edits + [Edit("add_rule", rule.head, after=rule) for rule in fresh]
+
+
+def _keys_with_ids(old: Sequence[Rule], new: Sequence[Rule], meanings: Keys) -> Keys:
+    """Rules pair by id, unless one of the two has a twin in meaning under another id, as after renumbering."""
+    before, after = (
+        {rule.id: key for rule, key in zip(side, keys, strict=True) if rule.id}
+        for side, keys in zip((old, new), meanings, strict=True)
+    )
+    was, now = map(set, meanings)
+    kept = {
+        name
+        for name in before.keys() & after.keys()
+        if before[name] == after[name] or not (before[name] in now or after[name] in was)
+    }
+    return [
+        [rule.id if rule.id in kept else key for rule, key in zip(side, keys, strict=True)]
+        for side, keys in zip((old, new), meanings, strict=True)
+    ]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -76,7 +108,7 @@ def _features(condition: Condition) -> set[Hashable]:
 def _match(
     old: Sequence[Condition],
     new: Sequence[Condition],
-    keys: Sequence[Sequence[Hashable]],
+    keys: Keys,
     alike: Callable[[int, int], bool] | None = None,
 ) -> tuple[list[tuple[int, int]], list[int], list[int]]:
     """Pairs of indexes, those with equal keys first and then the most similar; and the indexes left on each side."""

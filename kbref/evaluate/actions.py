@@ -53,7 +53,7 @@ class Volumes:
         return {
             "actions": _by_action(self.names, self.actions),
             "rules": [
-                {"head": rule.head, "rule": format_rule(rule, wrap=False), "action": action}
+                {"head": rule.head, "id": rule.id, "rule": format_rule(rule, wrap=False), "action": action}
                 | _volume(fires, whole)
                 | {"decides": None if action is None else _volume(decides, whole)}
                 for (rule, action), fires, decides in zip(self.rules, self.fires, self.decides, strict=True)

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -59,10 +59,9 @@ def predict_file(
 ) -> int:
     """Writes a CSV file, and returns its number of rows."""
     rows = undecided = 0
-    lines = {id(statement.meaning): document.line(statement) for statement in document.statements}
     with replacing(output) as draft, draft.open("wb") as file:
         for evaluation in evaluations(document, path, options, target):
-            table, answered = evaluation.facts.table, _answer_columns(evaluation, lines)
+            table, answered = evaluation.facts.table, _answer_columns(evaluation, document)
             if clash := set(keep) & answered.keys():
                 raise InputError(f"--keep {clash.pop()} clashes with a column that predict writes")
             columns = {name: _as_text(table.column(name).cells()) for name in keep} | answered
@@ -78,15 +77,15 @@ def predict_file(
     return rows
 
 
-def _answer_columns(evaluation: Evaluation, lines: Mapping[int, int]) -> dict[str, pa.Array]:
-    """`lines` has each rule's line, by its id. A score that has neither bands nor a curve gives no prediction."""
+def _answer_columns(evaluation: Evaluation, document: Document) -> dict[str, pa.Array]:
+    """A score that has neither bands nor a curve gives no prediction."""
     rules, columns = evaluation.rules, {}
     if rules.estimate:
         return {"prediction": _numbers(evaluation.value(rules.estimate)), "undecided": from_numpy(evaluation.undecided)}
     totals = {label: evaluation.value(name) for label, name in rules.scores.items()}
     if rules.answer_heads or len(evaluation.risks) == len(totals):
         deciding, listed = evaluation.deciding_rules()
-        names = ["", *(f"{rule.head} (line {lines[id(rule)]})" for rule in listed)]
+        names = ["", *map(document.rule_name, listed)]
         columns["prediction"] = _as_text(from_texts(rules.labels)).take(from_numpy(evaluation.answers.labels))
         columns["rule"] = _as_text(from_texts(names)).take(from_numpy(deciding + 1))
     columns["undecided"] = from_numpy(evaluation.undecided)

@@ -42,6 +42,7 @@ DIALECTS = ("duckdb", "postgres", "sqlite", "bigquery", "snowflake")
 def export(document: "Document", to: str, positive: str | None = None, **for_sql: Any) -> str | bytes:
     """The rules in the format `to`: text, or the bytes of a workbook."""
     from kbref.evaluate.target import with_classes
+    from kbref.formats.shared.outputs import with_rule_names
 
     if to not in FORMATS:
         raise InputError(f"unknown format {to!r}; use one of {', '.join(FORMATS)}")
@@ -51,6 +52,7 @@ def export(document: "Document", to: str, positive: str | None = None, **for_sql
     document.plain("export", but=["strengths"])
     answering = with_classes(document.plain("a decision table") if FORMATS[to].is_whole else document, None, positive)
     rules = document.rules if FORMATS[to].is_whole and positive is None else answering
+    rules = rules if FORMATS[to].is_whole else with_rule_names(rules, document)
     with located(document.file):
         content: str | bytes = import_module(f"kbref.formats.{FORMATS[to].writer}").export(rules, **given)
     return content

@@ -28,7 +28,7 @@ from kbref.logic.scalars import SPACES
 HEADER = """% Rules exported by kbref. A row is a list such as [calls=4, plan=basic, contract=null].
 :- module(kbref_rules, [predict/2, predict/3, outputs/2]).
 :- discontiguous holds/2, fails/2, definition/3.
-:- dynamic column/2, view/3, holds/2, fails/2, definition/3, doubt/1.
+:- dynamic column/2, view/3, holds/2, fails/2, definition/3, doubt/1, reasons/2.
 """
 RUNTIME = r"""% predict(+Row, -Answer, -Undecided).
 predict(Row, Answer) :- predict(Row, Answer, _).
@@ -52,7 +52,12 @@ outputs(Row, Outputs) :-
     ( doubt(Concept) -> concept(Concept, Doubt, Facts) ; Doubt = Open ), !,
     numbers(Named),
     findall(Column=Number, (member(Column=Value, Named), once((value(Value, Facts, Number) ; Number = null))), Numbers),
-    append(Labels, [undecided=Doubt|Numbers], Outputs).
+    findall(rule=Rule, reason(Facts, Doubt, Rule), Rules),
+    append([Labels, Rules, [undecided=Doubt|Numbers]], Outputs).
+
+reason(Facts, Doubt, Rule) :-
+    reasons(Value, Names), value(Value, Facts, Place), At is integer(Place),
+    ( Doubt == true, when_unknown(_) -> Rule = null ; nth0(At, [null|Names], Rule) ).
 
 settle(named(Name), Facts, More) :- !,
     definition(Name, Facts, Expression),
@@ -195,6 +200,8 @@ def export(rules: RuleBase) -> str:
         else:
             clauses += [_clause("holds", name, goals.goal(rule.gate())) for rule in rules.concepts[name]]
             clauses += [_clause("fails", name, goals.goal(rules.gate(name, False))), ""]
+    if reasons := outputs.reasons:
+        lines.append(f"reasons({goals.named(reasons.value)}, {_list(map(_atom, reasons.names))}).")
     steps = (goals.named(name) if name in rules.definitions else _atom(name) for name in plan.order)
     numbers = (f"{_atom(column)} = {goals.named(name)}" for column, name in outputs.numbers.items())
     lines += [f"numbers({_list(numbers)}).", f"steps({_list(steps)}).", f"spaces({_atom(SPACES)}).", ""]

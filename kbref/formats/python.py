@@ -148,6 +148,9 @@ class _Function(Writer):
             "undecided": self.concepts[outputs.doubt, True] if outputs.doubt else "undecided",
         }
         found |= {column: f"_known({self.values[name]})" for column, name in outputs.numbers.items()}
+        if reasons := outputs.reasons:
+            name = f"{[None, *reasons.names]!r}[int({self.values[reasons.value]})]"
+            found["rule"] = name if rules.setting("unknown") is None else f"None if undecided else {name}"
         answer = [
             *self.decided(),
             "return {",

@@ -53,6 +53,7 @@ FORMS = {
     "min_recall": Form("min_recall(RATE) or min_recall(RATE, LABEL)", "[in].?"),
     "min_precision": Form("min_precision(RATE) or min_precision(RATE, LABEL)", "[in].?"),
     "max_alert_rate": Form("max_alert_rate(RATE) or max_alert_rate(RATE, LABEL)", "[in].?"),
+    "rejected": Form('rejected(change, "OLD", "NEW"), rejected(add, "NEW") or rejected(drop, "OLD")', "www?"),
 }
 
 # The directives that say what the rules mean. The others limit how they may be revised.

@@ -2,16 +2,29 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import count
 
 from kbref.logic.columns import folded
 from kbref.logic.conditions import Condition, atoms, unsigned
-from kbref.logic.rules import RuleBase
+from kbref.logic.rules import Rule, RuleBase
 
 
 def listed(names: Sequence[str]) -> list[str]:
     """One name may be given without a list around it."""
     return [names] if isinstance(names, str) else list(names)
+
+
+def unique_ids(rules: Sequence[Rule]) -> list[Rule]:
+    """Where rules share the id R12, the later ones become R12.2, R12.3 and so on."""
+    stated, given, found = {rule.id for rule in rules}, set[str | None](), []
+    for rule in rules:
+        if rule.id is not None and rule.id in given:
+            names = (f"{rule.id}.{number}" for number in count(2))
+            rule = replace(rule, id=next(name for name in names if name not in stated and name not in given))
+        given.add(rule.id)
+        found.append(rule)
+    return found
 
 
 def name_for(conditions: Sequence[Condition], joiner: str, rules: RuleBase, columns: Iterable[str]) -> str:

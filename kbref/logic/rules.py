@@ -1,7 +1,7 @@
 """Rules, and the rule base that they form with their directives."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import groupby
@@ -25,12 +25,13 @@ NO_YES_PAIRS = (("0", "1"), ("no", "yes"), ("false", "true"), ("-", "+"), ("-1",
 
 @dataclass(frozen=True)
 class Rule:
-    """A rule with a negative `strength` speaks against its head."""
+    """A rule with a negative `strength` speaks against its head. The owner's `id` for it is no part of its meaning."""
 
     head: str
     body: All
     locked: bool = False
     strength: float = 1.0
+    id: str | None = field(default=None, compare=False)
 
     @property
     def is_for(self) -> bool:

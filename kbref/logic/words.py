@@ -10,6 +10,7 @@ INFINITY = "(?i:inf|infinity)"
 QUOTED = r"""(?:"(?:[^"]|"")*+"|'(?:[^']|'')*+')"""
 DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 STRENGTH = rf"[+-]?{NUMBER}\s*::(?!-)"
+BARE_ID = r"[\w./#+-]+"
 KEYWORDS = frozenset(["not", "of", "in", "true", "false", "missing", "abs", "col"])
 _BARE_NAME = re.compile(NAME)
 _BARE_NUMBER = re.compile(rf"-?{NUMBER}")
@@ -27,6 +28,10 @@ def quoted(text: str) -> str:
 
 def format_value(value: str) -> str:
     return value if _BARE_NUMBER.fullmatch(value) else format_name(value)
+
+
+def format_id(text: str) -> str:
+    return f"[{text if re.fullmatch(BARE_ID, text) else quoted(text)}]"
 
 
 def format_number(value: float) -> str:

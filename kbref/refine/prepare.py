@@ -9,6 +9,7 @@ from kbref.data.column import Column
 from kbref.data.dataset import Dataset
 from kbref.data.hashes import row_hashes
 from kbref.data.table import Table
+from kbref.diff.rejections import rejected_edits
 from kbref.errors import InputError, InputWarning, suggestion
 from kbref.evaluate.binding import bind
 from kbref.evaluate.labels import find_label, label_index, label_values, read_labels, refuse_actions, yes_label
@@ -46,7 +47,8 @@ def prepare(
     test: Table | None = None,
 ) -> Job:
     """`labels` and `weights` stand in for columns of the table."""
-    limits = replace(Limits.asked(given.rules.directives, options.limits, options.metric), reject=options.rejected)
+    limits = Limits.asked(given.rules.directives, options.limits, options.metric)
+    limits = replace(limits, reject=(*rejected_edits(given), *options.rejected))
     # A new score goes only into a rule file.
     if given.native and (options.risk is None or label_index(options.risk, list(given.rules.scores)) is not None):
         limits = replace(limits, holds=given.native.holds)

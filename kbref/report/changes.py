@@ -31,6 +31,7 @@ class RuleChange(NamedTuple):
     before: Marked
     after: Marked
     edits: list[tuple[int, str]]
+    id: str | None
 
 
 def changes(old: Document, edits: Sequence[Edit], new: Document | None = None) -> list[RuleChange]:
@@ -56,7 +57,8 @@ def changes(old: Document, edits: Sequence[Edit], new: Document | None = None) -
         hunk = _in_own_words(old, new or old, list(own.values()), edits) if old.native else None
         marked = _marked(*hunk, _TOKEN) if hunk else _marked(before, after, _PART)
         summaries = [(index, summary(edit)) for index, edit in own.items()]
-        found.append(RuleChange(first.head, line, *marked, summaries))
+        rule = first.before or first.after
+        found.append(RuleChange(first.head, line, *marked, summaries, rule.id if rule else None))
     return found
 
 

@@ -106,6 +106,7 @@ def revision_page(result: Result, origin: Origin, rows: bool = False) -> str:
         ("the rows, as read", provenance.rows_digest(job.dataset, job.dataset.usable))
     ]
     lines = [line for line in (*job.given.rules.directives, *job.options.limits) if line.word in LIMIT_WORDS]
+    lines = [line for line in lines if line.word != "rejected"]
     rejected = [f"rejected earlier: {edit.head}, {summary(edit)}" for edit in job.limits.reject]
     apply = ["kbref", "apply", job.given.file, str(origin.saved), "--id", revision_id(result)]
     return Page(

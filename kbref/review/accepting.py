@@ -1,7 +1,7 @@
 """Some of a saved revision's edits, made to the owner's file and scored."""
 
 from collections.abc import Iterable, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from kbref.analysis.ranking import worth_of
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.diff import diff
+from kbref.diff.rejections import rejection
 from kbref.errors import InputError
 from kbref.evaluate.actions import rules_compared
 from kbref.evaluate.binding import bind
@@ -37,7 +38,8 @@ from kbref.syntax.wording import counted, numbered
 class Acceptance:
     """Edits are given by their indexes. `helps_only_with` has, for a chosen edit, the edits left out that it waits for.
 
-    `scores` is None without a table. `unmet` says which limits the chosen edits break.
+    `scores` is None without a table. `unmet` says which limits the chosen edits break. `kept` are the edits left
+    out that the document lists as rejected.
     """
 
     document: Document
@@ -46,11 +48,13 @@ class Acceptance:
     helps_only_with: dict[int, list[int]]
     scores: dict[str, Any] | None
     unmet: list[str]
+    kept: list[int] = field(default_factory=list)
 
     def as_json(self) -> dict[str, Any]:
         return {
             "applied": [index + 1 for index in self.chosen],
             "left_out": [index + 1 for index in self.left_out],
+            "kept_as_rejected": [index + 1 for index in self.kept],
             "helps_only_with": {at + 1: [other + 1 for other in found] for at, found in self.helps_only_with.items()},
             "scores": self.scores,
             "unmet_limits": self.unmet,
@@ -85,6 +89,15 @@ def accept(rules: Document, saved: SavedRevision, chosen: Set[int], table: Table
     scores, partners = _rescored(saved, frozenset(chosen), document.rules, dataset, limits)
     unmet = unmet_limits(document.rules, limits, scores["rates"], Constraints(document.rules, limits, dataset).sign)
     return Acceptance(document, made, left_out, partners | waiting, scores, unmet)
+
+
+def with_rejections(acceptance: Acceptance, saved: SavedRevision) -> Acceptance:
+    """With a line in the file for each edit that was left out."""
+    lines = {index: rejection(saved.edits[index], saved.start.rules) for index in acceptance.left_out}
+    present = acceptance.document.rules.directives
+    fresh = [line for line in dict.fromkeys(lines.values()) if line and line not in present]
+    kept = [index for index, line in lines.items() if line]
+    return replace(acceptance, document=with_directives(acceptance.document, fresh), kept=kept)
 
 
 def _curves(saved: SavedRevision, made: list[int], rules: RuleBase, dataset: Dataset | None) -> dict[str, Curve]:

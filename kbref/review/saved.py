@@ -32,10 +32,9 @@ from kbref.review.records import (
 from kbref.review.rewrite_records import read_step
 from kbref.syntax import wording
 from kbref.syntax.document import Document
-from kbref.syntax.printer import format_directive
+from kbref.syntax.fragments import parse_within
 
 MOST_BYTES = 200_000_000
-SWITCHES = ("sequence", "combine", "recursive")
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,10 +176,7 @@ class SavedRevision:
         return Edit(record.kind, name, dropped_directives=dropped, added_directives=added, rewrite=rewrite)
 
     def _parsed(self, text: str, head: str) -> RuleBase:
-        """The other named values stand in as 0, so that their names are not taken for columns."""
-        names = {**self.start.rules.definitions, **self.revised.rules.definitions}
-        others = [f"{format_name(name)} := 0." for name in names if name != head]
-        return Document.parse("\n".join([text, self._context, *others]), "edit").rules
+        return parse_within(text, head, self.start.rules, self.revised.rules)
 
     def curves_with(self, chosen: Sequence[int]) -> dict[str, Curve] | None:
         """Of the scores under these edits alone, if they were recorded."""
@@ -204,14 +200,6 @@ class SavedRevision:
         if [rule.head for rule in rules] != [head]:
             raise InputError(f"{text[:80]!r} is not one rule for {head!r}")
         return rules[0]
-
-    @cached_property
-    def _context(self) -> str:
-        """The directives that a rule's text needs to mean what it does in the file."""
-        lines = self.start.rules.directives
-        levels = [line for line in lines if line.word == "column" and line.texts[1] == "ordered"]
-        switches = {line.word: line for line in (*lines, *self.revised.rules.directives) if line.word in SWITCHES}
-        return "\n".join(map(format_directive, [*levels, *switches.values()]))
 
 
 def _directives(text: str) -> tuple[Directive, ...]:

@@ -65,6 +65,7 @@ class Document:
         check_values(document)
         check_answer_lines(document)
         _check_rules(document)
+        _check_ids(document)
         _check_strengths(document)
         _check_cycles(document)
         return document
@@ -136,6 +137,14 @@ class Document:
             own = self.rule_statements[meaning.head]
             return self.native.line(meaning.head, bisect(own, statement.start, key=lambda found: found.start) - 1)
         return self.native.line(meaning.name if isinstance(meaning, Definition) else "")
+
+    def rule_name(self, rule: Rule) -> str:
+        """One of this document's own rules, by its id, or else by its head and line."""
+        return rule.id or f"{rule.head} (line {self._rule_lines[id(rule)]})"
+
+    @cached_property
+    def _rule_lines(self) -> dict[int, int]:
+        return {id(statement.meaning): self.line(statement) for statement in self.statements}
 
     @cached_property
     def _line_ends(self) -> list[int]:
@@ -246,6 +255,14 @@ def _check_rules(document: Document) -> None:
                     message = f"{name!r} is a concept and hides any column of its name; use it bare, or rename it"
                     message += f". To count it, write cases({name}: 1)" * bool(atom.measures)
                     raise InputError(message, document.place_of(atom, name))
+
+
+def _check_ids(document: Document) -> None:
+    first: dict[str, Statement] = {}
+    for statement in document.statements:
+        if (name := getattr(statement.meaning, "id", None)) and first.setdefault(name, statement) is not statement:
+            message = f"the rule on line {document.line(first[name])} has the id {name!r} too; give each its own"
+            raise InputError(message, document.place(statement))
 
 
 def _check_strengths(document: Document) -> None:

@@ -31,7 +31,7 @@ from kbref.logic.directives import Directive
 from kbref.logic.expressions import FUNCTIONS, Absolute, Arithmetic, Call, Cell, Expression, Number
 from kbref.logic.rules import Rule
 from kbref.logic.values import Branch, Cases, Definition
-from kbref.logic.words import DATE, INFINITY, NAME, NAME_PART, NUMBER, QUOTED, STRENGTH, unquoted
+from kbref.logic.words import BARE_ID, DATE, INFINITY, NAME, NAME_PART, NUMBER, QUOTED, STRENGTH, unquoted
 
 MOST_POINTS = 1_000_000
 MOST_DIGITS = 12
@@ -292,6 +292,15 @@ def _with_strength(text: str, _: int, tokens: pp.ParseResults) -> Statement:
     return replace(statement, meaning=replace(statement.meaning, strength=strength), start=word.start)
 
 
+def _with_id(text: str, _: int, tokens: pp.ParseResults) -> Statement:
+    opening, word, (statement,) = tokens
+    if not isinstance(statement.meaning, Rule):
+        raise pp.ParseFatalException(text, opening.start, "only a rule takes an id; a named value goes by its name")
+    if not word.text.strip():
+        raise pp.ParseFatalException(text, word.start, "an id cannot be empty")
+    return replace(statement, meaning=replace(statement.meaning, id=word.text), start=opening.start)
+
+
 def _call(tokens: pp.ParseResults) -> Directive:
     word, *arguments = tokens
     return Directive(word.text, tuple(part.text if isinstance(part, _Word) else part for part in arguments))
@@ -373,9 +382,10 @@ def _grammar() -> pp.ParserElement:
     definition = (name + pp.Regex("::?=") - total + stop).set_parse_action(_definition)
     rule = (name - neck + _listed(condition) + _token(r"\.", "',' or a full stop")).set_parse_action(_rule)
     graded = (_token(STRENGTH, "a strength") - pp.Group(rule)).set_parse_action(_with_strength)
-    return (
-        pp.ZeroOrMore(definition | rule | directive | graded) + pp.StringEnd().set_name("a rule or a directive")
-    ).parse_with_tabs()
+    tag = _token(rf"{BARE_ID}|{QUOTED}", "an id") + pp.Suppress("]").set_name("']' (quote an id that has spaces)")
+    tagged = _token(r"\[", "'['") - tag + pp.Group((definition | rule | graded).set_name("a rule"))
+    statement = definition | rule | directive | graded | tagged.set_parse_action(_with_id)
+    return (pp.ZeroOrMore(statement) + pp.StringEnd().set_name("a rule or a directive")).parse_with_tabs()
 
 
 def parse_statements(code: str) -> list[Statement]:

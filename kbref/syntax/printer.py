@@ -5,7 +5,7 @@ from kbref.logic.directives import Directive
 from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.spelling import INDENT, WIDTH, filled_lines, format_condition, format_terms
 from kbref.logic.values import Definition, addends
-from kbref.logic.words import format_name, format_number, format_value
+from kbref.logic.words import format_id, format_name, format_number, format_value
 
 
 def format_body(body: All, indent: str | None = None) -> str:
@@ -13,6 +13,10 @@ def format_body(body: All, indent: str | None = None) -> str:
     if indent is None:
         return ", ".join(parts)
     return f",\n{indent}{INDENT}".join(filled_lines(parts, WIDTH - 20))
+
+
+def format_tag(rule: Rule) -> str:
+    return "" if rule.id is None else f"{format_id(rule.id)} "
 
 
 def format_strength(rule: Rule) -> str:
@@ -25,7 +29,7 @@ def format_neck(rule: Rule) -> str:
 
 def format_rule(rule: Rule, wrap: bool = True) -> str:
     body = format_body(rule.body, "" if wrap else None)
-    return f"{format_strength(rule)}{format_name(rule.head)} {format_neck(rule)} {body}."
+    return f"{format_tag(rule)}{format_strength(rule)}{format_name(rule.head)} {format_neck(rule)} {body}."
 
 
 def format_definition(definition: Definition, wrap: bool = True) -> str:
@@ -38,8 +42,14 @@ def format_definition(definition: Definition, wrap: bool = True) -> str:
     return opening + str(first).removeprefix("+ ") + "".join(f"\n{indent}{term}" for term in rest) + "."
 
 
+def _format_quote(text: str) -> str:
+    """A quoted rule often has quotes of its own, and reads better without them doubled."""
+    return f"'{text}'" if '"' in text and "'" not in text else format_value(text)
+
+
 def _format_call(call: Directive) -> str:
-    arguments = [format_value(part) if isinstance(part, str) else _format_call(part) for part in call.arguments]
+    spelled = _format_quote if call.word == "rejected" else format_value
+    arguments = [spelled(part) if isinstance(part, str) else _format_call(part) for part in call.arguments]
     return call.word + (f"({', '.join(arguments)})" if arguments else "")
 
 

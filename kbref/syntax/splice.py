@@ -15,7 +15,7 @@ from kbref.logic.rewrites import rewritten
 from kbref.logic.risks import Curve, curves
 from kbref.logic.rules import NEVER, Rule, RuleBase, column_directive
 from kbref.logic.spelling import format_terms
-from kbref.logic.words import QUOTED, STRENGTH
+from kbref.logic.words import BARE_ID, QUOTED, STRENGTH
 from kbref.syntax.comments import Change, within_statement
 from kbref.syntax.document import Document
 from kbref.syntax.grammar import Span, Statement
@@ -26,8 +26,11 @@ from kbref.syntax.printer import (
     format_neck,
     format_rule,
     format_strength,
+    format_tag,
 )
 from kbref.syntax.value_splice import value_change
+
+_OPENING = re.compile(rf"(?P<tag>(?:\[\s*(?:{BARE_ID}|{QUOTED})\s*\]\s*)?)(?P<strength>(?:{STRENGTH}\s*)?)")
 
 
 def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
@@ -55,7 +58,7 @@ def with_edits(document: Document, edits: Sequence[Edit]) -> Document:
         for statement, before, after in zip(statements, old, new, strict=False):
             if after is None:
                 changes.append(_removal(document, statement))
-            elif after != before:
+            elif (after, after.id) != (before, before.id):
                 changes.append(_rule_change(document, statement, before, after))
     for name, rewrites in by_value(edits).items():
         if name in document.value_statements:
@@ -195,9 +198,11 @@ def _rule_change(document: Document, statement: Statement, old: Rule, new: Rule)
         changes = [(span.start, span.end, format_body(new.body, _indent(document, span.start)))]
     else:
         changes = _member_changes(document, span.members, old.body, new.body)
-    if old.strength != new.strength:
-        stated = re.compile(rf"{STRENGTH}\s*").match(document.code, statement.start)
-        changes.append((statement.start, stated.end() if stated else statement.start, format_strength(new)))
+    if (old.strength, old.id) != (new.strength, new.id):
+        opening = _OPENING.match(document.code, statement.start)
+        assert opening
+        changes += [(*opening.span("tag"), format_tag(new))] * (old.id != new.id)
+        changes += [(*opening.span("strength"), format_strength(new))] * (old.strength != new.strength)
     if old.locked != new.locked:
         neck = document.code.rindex(format_neck(old), statement.start, span.start)
         changes.append((neck, neck + len(format_neck(old)), format_neck(new)))

@@ -24,6 +24,8 @@ def summary(edit: Edit) -> str:
     if patch is None:
         if edit.head == "curve" and not (edit.before or edit.after):
             return "refit the curve that turns the score into a risk"
+        if edit.head == "rejected" and not (edit.before or edit.after):
+            return "change the list of rejected edits"
         if edit.before and edit.after:
             return " and ".join(_setting_changes(edit.before, edit.after))
         return {"add_rule": "add a rule", "drop_rule": "drop a rule"}.get(edit.kind, "change the setting")
@@ -64,11 +66,16 @@ def as_json(edit: Edit) -> dict[str, Any]:
     return {
         "kind": edit.kind,
         "head": edit.head,
+        "id": edit.before.id if edit.before else edit.after and edit.after.id,
         "summary": summary(edit),
         "before": before or None,
         "after": after or None,
         "conditions": edit.conditions,
     }
+
+
+def rule_place(rule: Rule, line: int) -> str:
+    return f"rule {rule.id}" if rule.id else f"line {line}"
 
 
 def counted(number: int, noun: str) -> str:
@@ -116,6 +123,8 @@ def _step_summary(step: Step, whole: Expression) -> str:
 
 
 def _setting_changes(old: Rule, new: Rule) -> Iterator[str]:
+    if old.id != new.id:
+        yield f"change the id from {old.id or 'none'} to {new.id or 'none'}"
     if old.locked != new.locked:
         yield "lock the rule" if new.locked else "unlock the rule"
     if old.strength != new.strength:

@@ -101,7 +101,7 @@ def with_named_alternatives(rules: RuleBase, columns: Iterable[str]) -> RuleBase
             return expression
         return Cases(tuple(Branch(test and named(test), value) for test, value in expression.branches))
 
-    kept = [Rule(rule.head, conjunction([named(rule.body)]), rule.locked) for rule in rules.rules]
+    kept = [replace(rule, body=conjunction([named(rule.body)])) for rule in rules.rules]
     values = tuple(Definition(own.name, within(own.expression)) for own in rules.values)
     return RuleBase((*kept, *added), rules.directives, values)
 

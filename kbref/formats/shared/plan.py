@@ -32,7 +32,7 @@ ANSWERING = (
     "actions",
     "estimate",
 )
-REVISING = (*(field.name for field in fields(Limits) if field.name != "rates"), *RATES)
+REVISING = (*(field.name for field in fields(Limits) if field.name != "rates"), *RATES, "rejected")
 # Two columns that are compared may hold any letters. An engine that knows only ASCII is taught these.
 _LATIN = "".join(map(chr, range(0xE0, 0xFF)))
 

@@ -128,6 +128,13 @@ class _Query(Writer):
         found = self.decided() if outputs.rules.classes else {}
         found |= {"undecided": self.concepts[outputs.doubt].sql} if outputs.doubt else {}
         found |= {column: self.values[name] for column, name in outputs.numbers.items()}
+        if reasons := outputs.reasons:
+            place = self.values[reasons.value]
+            whens = [
+                f"WHEN {place} = {at} THEN {self.engine.literal(name)}" for at, name in enumerate(reasons.names, 1)
+            ]
+            doubt = [f"WHEN {found['undecided']} THEN NULL"] * (self.plan.rules.setting("unknown") is not None)
+            found["rule"] = "\n    ".join(["CASE", *doubt, *whens]) + "\n  END"
         return [f"{found[column]} AS {name}" for column, name in self.outputs.items()]
 
     def decided(self) -> dict[str, str]:

@@ -12,8 +12,8 @@ from kbref.logic.rules import Rule, RuleBase
 from kbref.logic.words import format_name, format_value
 from kbref.syntax.printer import format_body, format_definition, format_directive
 
-OWN_HEADERS = ("(concept)", "(also)", "(locked)", "(answer)", "(value)", "(setting)")
-CONCEPT, ALSO, LOCKED, ANSWER, VALUE, SETTING = OWN_HEADERS
+OWN_HEADERS = ("(concept)", "(also)", "(locked)", "(answer)", "(value)", "(setting)", "(id)")
+CONCEPT, ALSO, LOCKED, ANSWER, VALUE, SETTING, ID = OWN_HEADERS
 ANYTHING = ("", "-", "*", "any")
 
 
@@ -52,7 +52,7 @@ def _rule_row(rule: Rule) -> dict[str, str]:
     if others:
         text = format_body(conjunction(others))
         row[ALSO] = f"({text})" if text[0] in "@-" or text.lower() in ANYTHING else text
-    return row | ({LOCKED: "yes"} if rule.locked else {})
+    return row | ({LOCKED: "yes"} if rule.locked else {}) | ({ID: format_name(rule.id)} if rule.id else {})
 
 
 def _cell(condition: Condition) -> tuple[str, str] | None:

@@ -10,7 +10,7 @@ from kbref.errors import InputError, located
 from kbref.formats.shared.draft import Case, as_text, with_cases
 from kbref.formats.shared.purpose import Purpose
 from kbref.formats.table.cells import DITTO, SHEET_ERROR, ConditionReader, is_open, is_plain, parsed, unquoted
-from kbref.formats.table.grid import ALSO, ANSWER, ANYTHING, CONCEPT, LOCKED, SETTING, VALUE
+from kbref.formats.table.grid import ALSO, ANSWER, ANYTHING, CONCEPT, ID, LOCKED, SETTING, VALUE
 from kbref.formats.table.layout import DecisionTable, SheetColumn
 from kbref.formats.table.roles import answer_column, confirm, find_conditions
 from kbref.logic.columns import folded
@@ -53,7 +53,8 @@ def read(path: Path, purpose: Purpose, options: ReadOptions, conditions: Sequenc
             if (locked := folded(own.get(LOCKED, ""))) not in (("", "no", "yes") if head else ("", "no")):
                 raise InputError(f"write yes or no under {LOCKED}, in a row that has a concept")
             if head:
-                rules.append(Rule(_constant(head, table), conjunction([body]), locked == "yes"))
+                name = unquoted(own[ID]) if own.get(ID) else None
+                rules.append(Rule(_constant(head, table), conjunction([body]), locked == "yes", id=name))
             elif value:
                 values.append(parsed(f"{value.removesuffix('.')}.", Definition))
             elif setting:
