@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy as np
 from kbref import formats
 from kbref.analysis.number_scores import NumberScores
 from kbref.data.frames import table_from_frame
+from kbref.data.one_row import is_record
 from kbref.data.source import ReadOptions
+from kbref.data.table import Table
 from kbref.diff import diff
 from kbref.errors import InputError
 from kbref.evaluate.binding import bind
@@ -22,6 +25,7 @@ from kbref.evaluate.scores import Scores
 from kbref.evaluate.target import Target, for_predicting, labelled
 from kbref.evaluate.weights import row_weights
 from kbref.files import write_together
+from kbref.formats.compiled import CompiledRules
 from kbref.formats.native import content_for, load
 from kbref.formats.shared.purpose import Purpose
 from kbref.logic.edits import Edit
@@ -150,8 +154,10 @@ class Theory:
     def predict(self, frame: Any, target: str | None = None, positive: str | None = None) -> np.ndarray:
         """Each row's answer. Labels that are all whole numbers, or true and false, come back as such.
 
-        An estimate comes back as numbers, with NaN where it is unknown.
+        An estimate comes back as numbers, with NaN where it is unknown. A dict of single cells is one row.
         """
+        if (found := self._compiled.output("prediction", frame, target, positive)) is not None:
+            return found
         evaluation = self._evaluate(frame, Target(target, positive))
         if self.rules.estimate:
             return evaluation.value(self.rules.estimate)
@@ -175,11 +181,13 @@ class Theory:
     def values(self, frame: Any) -> dict[str, np.ndarray]:
         """Each named value on each row, with NaN where it is unknown."""
         rules = self.rules.only(self.rules.definitions)
-        evaluation = Evaluation.of(rules, bind(self.document, table_from_frame(frame), rules=rules))
+        evaluation = Evaluation.of(rules, bind(self.document, _table(frame), rules=rules))
         return {name: evaluation.value(name) for name in rules.definitions}
 
     def undecided(self, frame: Any, target: str | None = None, positive: str | None = None) -> np.ndarray:
         """For each row, whether missing values left its answer in doubt."""
+        if (found := self._compiled.output("undecided", frame, target, positive)) is not None:
+            return found
         return self._evaluate(frame, Target(target, positive)).undecided
 
     def score(self, frame: Any, target: str | None = None, positive: str | None = None) -> Scores | Errors:
@@ -208,7 +216,17 @@ class Theory:
 
         return theory_html(self.document)
 
+    @cached_property
+    def _compiled(self) -> CompiledRules:
+        return CompiledRules(self.document)
+
     def _evaluate(self, frame: Any, target: Target) -> Evaluation:
-        table = table_from_frame(frame)
+        table = _table(frame)
         rules = for_predicting(self.document, table, target)
-        return Evaluation.of(rules, bind(self.document, table, target.name(self.document), rules))
+        evaluation = Evaluation.of(rules, bind(self.document, table, target.name(self.document), rules))
+        self._compiled.admit(frame, evaluation, target)
+        return evaluation
+
+
+def _table(frame: Any) -> Table:
+    return table_from_frame([frame] if is_record(frame) else frame)

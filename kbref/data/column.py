@@ -84,7 +84,7 @@ class Column:
         for view, other_view in views:
             if view != "text":
                 rows |= self._picked(pair[0].values(view)) == other._picked(pair[1].values(other_view))
-            elif len(views) == 1 or any(side.cells.native is None for side in pair):
+            elif len(views) == 1 or any(side.cells.native is None or _has_own_words(side) for side in pair):
                 mine, theirs = (side.texts(any(side.by_case for side in pair)) for side in pair)
                 codes = to_numpy(pc.index_in(mine.dictionary, theirs.dictionary), -1)[to_numpy(mine.indices)]
                 left = self._picked(spread(codes, pair[0].cells.words[0], -1))
@@ -130,3 +130,8 @@ class Column:
             view.flags.writeable = False
             self._views[key] = view
         return self._views[key]
+
+
+def _has_own_words(cells: TypedCells) -> bool:
+    """Under `yes/no(2, 1)`, a stored 1 means no, and still equals a 1 in another column, as it does in a text file."""
+    return bool(cells.declared and cells.declared.kind == "yes/no" and cells.declared.details)

@@ -85,6 +85,6 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
             array = joined(pa.array(values, from_pandas=not plain))
             if not isinstance(getattr(array, "dictionary", array), pa.ExtensionArray):
                 return _array(array)
-    except (pa.ArrowException, TypeError, ValueError):
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
         pass
     return from_objects(np.asarray(values, dtype=object))

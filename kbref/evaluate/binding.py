@@ -2,9 +2,11 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
+from kbref.data.column import Column
 from kbref.data.table import Table
 from kbref.errors import InputError, InputWarning, suggestion
 from kbref.logic.conditions import Atom, Compare, Letter, Name, OneOf, letters_between
@@ -20,19 +22,19 @@ def bind(document: Document, table: Table, target: str | None = None, rules: Rul
     rules = rules or document.rules
     table = table.declare(document.rules.stated_types, document.rules.named_values)
     label_column = table.find(target) if target else None
-    checked: set[tuple[type, str]] = set()
+    checked: set[tuple[object, ...]] = set()
     for atom in rules.all_atoms:
-        for name in rules.own_columns(atom):
-            if (type(atom), name) in checked:
-                continue
-            checked.add((type(atom), name))
-            try:
-                _check_column(atom, name, rules, table, label_column)
-            except InputError as error:
-                raise InputError(str(error), document.place_of(atom, name)) from None
-        if isinstance(atom, Compare):
-            _check_date(atom, document, table)
-        _check_calendar(atom, document, table)
+        try:
+            for name in rules.own_columns(atom):
+                if (type(atom), name) not in checked:
+                    checked.add((type(atom), name))
+                    _check_column(atom, name, rules, table, label_column)
+            for name, as_date, function in date_uses(atom):
+                if (name, as_date, function) not in checked:
+                    checked.add((name, as_date, function))
+                    _check_dates(name, as_date, function, table.column(name))
+        except InputError as error:
+            raise InputError(str(error), document.place_of(atom, name)) from None
     _check_lengths(document, rules, table)
     return table
 
@@ -76,23 +78,27 @@ def _check_column(atom: Atom, name: str, rules: RuleBase, table: Table, label_co
         table.column(name).numbers()
 
 
-def _check_date(atom: Compare, document: Document, table: Table) -> None:
-    """A date against a plain number would compare days since 1970, which nobody means."""
-    for side, other in ((atom.left, atom.right), (atom.right, atom.left)):
-        if isinstance(side, Number) and (name := other.scale) is not None:
-            column = table.column(name)
-            kind = column.type.kind
-            if kind != "ordered" and (kind == "date") != (side.label is not None) and not column.missing().all():
-                wanted = "a date such as 2025-12-31" if kind == "date" else "a number"
-                raise InputError(f"compare {name!r} with {wanted}", document.place_of(atom, name))
+def date_uses(atom: Atom) -> Iterator[tuple[str, bool, str | None]]:
+    """Each column that the atom takes for dates, or for none; which of the two; and any function that does so.
 
-
-def _check_calendar(atom: Atom, document: Document, table: Table) -> None:
+    A date against a plain number would compare days since 1970, which nobody means.
+    """
+    if isinstance(atom, Compare):
+        for side, other in ((atom.left, atom.right), (atom.right, atom.left)):
+            if isinstance(side, Number) and (name := other.scale) is not None:
+                yield name, side.label is not None, None
     for call in (part for measure in atom.measures for part in measure.parts() if part.word in CALENDAR):
         if (name := call.operands[0].scale) is not None:
-            column = table.column(name)
-            if column.type.kind != "date" and not column.missing().all():
-                raise InputError(f"{call.word} needs a date, and {name!r} holds none", document.place_of(atom, name))
+            yield name, True, call.word
+
+
+def _check_dates(name: str, as_date: bool, function: str | None, column: Column) -> None:
+    kind = column.type.kind
+    if (kind == "date") == as_date or (kind == "ordered" and not function) or column.missing().all():
+        return
+    if function:
+        raise InputError(f"{function} needs a date, and {name!r} holds none")
+    raise InputError(f"compare {name!r} with {'a date such as 2025-12-31' if kind == 'date' else 'a number'}")
 
 
 def _check_lengths(document: Document, rules: RuleBase, table: Table) -> None:

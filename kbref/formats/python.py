@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Iterable, Sequence
-from typing import final
 
 from kbref.formats.shared.plan import Identifiers, Plan, Read, Source, as_glob
 from kbref.formats.shared.writer import Writer
@@ -117,13 +116,18 @@ FUNCTIONS = {
 
 def export(rules: RuleBase) -> str:
     """`rules` has its class lines."""
-    body = "\n".join(f"    {line}".rstrip() for line in _Function(Plan(rules)).lines())
+    return module(Function(Plan(rules)))
+
+
+def module(function: "Function") -> str:
+    body = "\n".join(f"    {line}".rstrip() for line in function.lines())
     functions = "".join(f"\n\n{code}\n" for name, code in FUNCTIONS.items() if f"{name}(" in body)
     return MODULE.format(scalars=inspect.getsource(scalars).split('"""\n', 1)[1], functions=functions, body=body)
 
 
-@final
-class _Function(Writer):
+class Function(Writer):
+    """The body of `outputs`. Users' text gets into it only through `repr`."""
+
     language, line_break = "Python", "\n        "
 
     def __init__(self, plan: Plan) -> None:
@@ -230,13 +234,17 @@ class _Function(Writer):
         return self.variable("text", source.column, f"_text(row, {source.column!r}{values})")
 
     def view(self, read: Read) -> str:
-        source, decoder, text = read.source, read.decoder, self.text(read.source)
+        prefix = "loose" if read.decoder is None else "number"
+        name = self.variable(prefix, read.source.column, self.reading(read, self.text(read.source)))
+        return f"{name} // 1" if read.whole_days else name
+
+    def reading(self, read: Read, text: str) -> str:
+        decoder = read.decoder
         if decoder is None:
-            return self.variable("loose", source.column, f"{text} and loose({text}, {read.by_case})")
-        dates = source.date_details if decoder.dates else None
+            return f"{text} and loose({text}, {read.by_case})"
+        dates = read.source.date_details if decoder.dates else None
         arguments = (read.by_case, decoder.words, decoder.numbers, dates, decoder.strict, decoder.codes)
-        number = self.variable("number", source.column, f"_decoded({text}, {', '.join(map(repr, arguments))})")
-        return f"{number} // 1" if read.whole_days else number
+        return f"_decoded({text}, {', '.join(map(repr, arguments))})"
 
     def variable(self, prefix: str, words: str, code: str) -> str:
         if code not in self.reads:
