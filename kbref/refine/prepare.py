@@ -103,7 +103,9 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
         require_network(name)
     if options.saved and name != "kbann":
         raise InputError(f"method {name} cannot start from a saved network; method kbann can")
-    document.plain(f"method {name}", but=METHODS[name].reads)
+    # A new score only reads the rules, so it can stand beside any.
+    is_building = options.risk is not None and label_index(options.risk, list(document.rules.scores)) is None
+    document.plain(f"method {name}", but=document.rules.extensions if is_building else METHODS[name].reads)
     _check_values(document.rules, options, limits)
     if name != DEFAULT_METHOD:
         refuse_actions(document.rules, f"method {name}")

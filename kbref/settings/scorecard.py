@@ -20,6 +20,9 @@ class ScorecardTuning:
     trend: float = 0.8
     step: float = 0.7
     value: float = 1.6
+    # For a cut that fits these many nats better than any of those offered.
+    sharp_step: float = 1.5
+    sharp_evidence: float = 5.0
     # For each of the owner's conditions alone; and for their count, which is expected to raise the risk by its mean.
     owners: float = 0.3
     count: float = 0.4
@@ -30,8 +33,15 @@ class ScorecardTuning:
     column_prior: float = 4.0
     table_prior: float = 4.0
     updates: int = 6
-    # With so few rows of the rarer class, the teacher need only be likelier than chance. The bar rises with more.
+    # With so few rows of the rarer class, the owner's conditions need only be likelier than chance. More raise the bar.
     few_cases: float = 15.0
+    # All the columns together need at least this many nats.
+    least_evidence: float = 1.0
+    # A column that the rules do not read needs these log odds that it matters, with this share of the first three
+    # priors. Without that, one column of pure noise in five got a point, and AUC was no better.
+    # Where the rules read no column, even odds are enough: more cost such scores several points of AUC.
+    new_evidence: float = 2.0
+    new_share: float = 0.4
 
     # The teacher labels this many synthetic rows, in which this share of the cells come from other rows.
     synthetic_rows: int = 5_000

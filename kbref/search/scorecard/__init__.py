@@ -34,8 +34,9 @@ from kbref.settings import tuning
 
 def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
     """The rules with a score for the label, its risk line and its curve. The score is 0 where nothing beats chance."""
-    settings, rules, random = tuning().scorecard, constraints.original, np.random.default_rng(seed)
-    given = constraints.dataset
+    settings, rules, given = tuning().scorecard, constraints.original, constraints.dataset
+    # A stream of its own, or a table that was generated from the same seed would be sampled by its first column.
+    (random,) = np.random.default_rng(seed).spawn(1)
     dataset = given if given.is_scored.all() else given.take(np.flatnonzero(given.is_scored))
     dataset = replace(dataset, labels=(dataset.labels == given.classes.index(label)).astype(np.int8))
     sample = dataset
@@ -106,4 +107,4 @@ def _score(scope: Scope, lesson: Lesson, rows: Evaluation, labels: Labels) -> Ex
     offered = options(scope, lesson.effects, rows)
     # Once the cuts are rounded, two tiers may lie too close for both to pay.
     chosen = best_of(with_best_cuts(best_of(offered), offered, scope, rows, labels, known * settings.cut_loss))
-    return card(chosen, rows, labels, known * settings.points_loss) if chosen else ZERO
+    return card(chosen, scope, rows, labels, known * settings.points_loss) if chosen else ZERO

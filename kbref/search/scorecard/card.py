@@ -1,7 +1,8 @@
 """From the chosen conditions to a sum of `cases`: their last cuts, their whole points, and their order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,15 @@ from kbref.search.scorecard.options import Option
 from kbref.search.scorecard.scope import Scope
 from kbref.search.scorecard.selection import positive_fit
 from kbref.settings import tuning
+
+SMALL_COUNT = 10
+
+
+class Step(NamedTuple):
+    """A tier, and the points that it adds to those of the next wider one."""
+
+    option: Option
+    points: float
 
 
 def with_best_cuts(
@@ -51,18 +61,14 @@ def with_best_cuts(
     return list(dict.fromkeys(found))
 
 
-def card(chosen: Sequence[Option], rows: Evaluation, labels: Labels, tolerance: float) -> Expression:
-    """The items with most points come first. `tolerance` is what smaller points may lose, in nats."""
+def card(chosen: Sequence[Option], scope: Scope, rows: Evaluation, labels: Labels, tolerance: float) -> Expression:
+    """`tolerance` is what smaller points may lose, in nats."""
     kept, fitted = positive_fit(truth_of(chosen, rows), range(len(chosen)), labels)
     found = [chosen[at] for at in kept]
     tiers = np.array([[one.item == item for one in found] for item in dict.fromkeys(one.item for one in found)])
     points = _whole_points(fitted, tiers, tolerance)
-    items = []
-    for marks in sorted(tiers, key=lambda marks: -points[marks].sum()):
-        steps = [(found[at].condition, points[at]) for at in np.flatnonzero(marks & (points > 0))]
-        if steps:
-            items.append(Cases(tuple(_branches(sorted(steps, key=lambda step: rows.holds(step[0]).sum())))))
-    return sum_of(Addend("+", item) for item in items)
+    items = [[Step(found[at], points[at]) for at in np.flatnonzero(marks & (points > 0))] for marks in tiers]
+    return sum_of(Addend("+", _cases(steps, scope, rows)) for steps in _in_order(list(filter(None, items)), scope))
 
 
 def truth_of(offered: Sequence[Option], rows: Evaluation) -> np.ndarray:
@@ -70,15 +76,47 @@ def truth_of(offered: Sequence[Option], rows: Evaluation) -> np.ndarray:
     return np.array(lines, np.float32).reshape(len(lines), rows.facts.rows)
 
 
-def _branches(steps: Sequence[tuple[Condition, float]]) -> Iterator[Branch]:
+def _in_order(items: Sequence[list[Step]], scope: Scope) -> list[list[Step]]:
+    """The owner's conditions, new ones on the owner's columns, and then new columns; within each, most points first.
+
+    Items on the same columns stay together.
+    """
+
+    def rank(steps: Sequence[Step]) -> tuple[bool, bool, float]:
+        is_owners = any(step.option.is_owners for step in steps)
+        return not is_owners, scope.is_new(steps[0].option.condition), -sum(step.points for step in steps)
+
+    groups: dict[frozenset[str], list[list[Step]]] = {}
+    for steps in sorted(items, key=rank):
+        groups.setdefault(frozenset(scope.columns(steps[0].option.condition)), []).append(steps)
+    return [steps for group in groups.values() for steps in group]
+
+
+def _cases(steps: Sequence[Step], scope: Scope, rows: Evaluation) -> Cases:
     """The narrowest tier comes first, and has the points of the wider ones too. A value is listed once."""
-    points, listed = sum(step for _, step in steps), set[str]()
-    for condition, step in steps:
+    points, listed, branches = sum(step.points for step in steps), set[str](), []
+    operators = {cut[1] for step in steps if (cut := as_cut(scope.leanings.plain(step.option.condition)))}
+    for option, more in sorted(steps, key=lambda step: rows.holds(step.option.condition).sum()):
+        condition = option.condition
         if isinstance(condition, OneOf) and (new := tuple(one for one in condition.values if one not in listed)):
             condition = replace(condition, values=new)
             listed.update(new)
-        yield Branch(condition, Number(float(points)))
-        points -= step
+        elif len(operators) > 1 and not option.is_owners:
+            condition = _respelled(condition, scope, rows)
+        branches.append(Branch(condition, Number(float(points))))
+        points -= more
+    return Cases(tuple(branches))
+
+
+def _respelled(condition: Condition, scope: Scope, rows: Evaluation) -> Condition:
+    """Beside the owner's `nodes >= 1`, a small count reads better as `nodes >= 2` than as `nodes > 1`."""
+    cut = as_cut(condition)
+    if not cut or cut[1] not in (">", "<=") or cut[2].value not in range(SMALL_COUNT):
+        return condition
+    after = constant(cut[2].value + 1, cut[0], rows.facts.table)
+    other = Compare(cut[0], ">=" if cut[1] == ">" else "<", after)
+    is_count = not np.nansum(rows.facts.values(cut[0]) % 1) and after.value > cut[2].value
+    return other if is_count and after.value <= scope.bounds(cut[0])[1] else condition
 
 
 def _whole_points(fitted: Posterior, tiers: np.ndarray, tolerance: float) -> np.ndarray:

@@ -11,7 +11,6 @@ from kbref.logic.columns import BASES, CODES
 from kbref.logic.conditions import All, AtLeast, Condition, Letter, Not, OneOf, as_cut, negation, size, unsigned
 from kbref.logic.expressions import BOTH
 from kbref.logic.gates import lower
-from kbref.objective.breaches import columns_read
 from kbref.search.scorecard.scope import Scope
 from kbref.settings import tuning
 
@@ -59,7 +58,7 @@ def fitting(scope: Scope, offered: Sequence[Option]) -> Callable[[Sequence[int]]
     items = np.array([numbers[option.item] for option in offered])
     rivals = np.array([numbers.get(option.rival, -1) for option in offered])
     columns = [scope.columns(option.condition) for option in offered] if limits.max_columns is not None else []
-    given = columns_read(scope.constraints.original)
+    given = scope.given
 
     def fits(chosen: Sequence[int]) -> np.ndarray:
         kept = list(chosen)
@@ -104,7 +103,8 @@ def _sets(
     has_others = (rows.holds(ranked[0], False) & ~listed).any()
     for count in range(1, len(ranked) + has_others):
         left = len(ranked) - count
-        test = _joined(ranked[:count]) if count <= most or not left else Not(_joined(ranked[count:]))
+        is_listed = not left or (count <= most and not (left == 1 and count > 2))
+        test = _joined(ranked[:count]) if is_listed else Not(_joined(ranked[count:]))
         where = rows.holds(test)
         if same := [mine for mine in own if np.array_equal(holds[mine] & listed, where & listed)]:
             yield Option(same[0], True, subject(test))

@@ -12,6 +12,7 @@ from kbref.logic.expressions import BOTH, DOWN, UP, Expression, Signs
 from kbref.logic.gates import literals, lower
 from kbref.logic.likeness import repeats
 from kbref.logic.rules import Rule
+from kbref.objective.breaches import columns_read
 from kbref.objective.constraints import Constraints
 from kbref.objective.directions import _lowest_first
 from kbref.search.candidates import candidate_conditions
@@ -71,6 +72,15 @@ class Scope:
         """With those behind its concepts."""
         beneath = self.leanings.beneath(literals(lower(condition)))
         return {folded(name) for atom, _ in beneath for name in self.constraints.original.columns_of(atom)}
+
+    def is_new(self, condition: Condition) -> bool:
+        """Whether it reads a column that the owner's rules do not."""
+        return not self.columns(condition) <= self.given
+
+    @cached_property
+    def given(self) -> set[str]:
+        """The columns of the owner's rules."""
+        return columns_read(self.constraints.original)
 
     def _can_read(self, condition: Condition) -> bool:
         rules = self.constraints.original

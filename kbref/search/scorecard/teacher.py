@@ -12,10 +12,11 @@ import numpy as np
 
 from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import Condition, as_cut
+from kbref.logic.conditions import Compare, Condition, as_cut
 from kbref.logic.expressions import DOWN, UP
 from kbref.objective.chance import surprise
-from kbref.search.scorecard.logistic import WIDE, Labels, fit_logistic
+from kbref.search.cuts import best_cut, constant
+from kbref.search.scorecard.logistic import CLOSE_ENOUGH, WIDE, Labels, Posterior, chances, fit_logistic
 from kbref.search.scorecard.scope import Scope
 from kbref.settings import tuning
 
@@ -33,7 +34,7 @@ class Feature(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """The log odds of each row, and the weight of each test."""
+    """The log odds of each row, and the weight of each test, but for those of new columns that earn no place."""
 
     odds: np.ndarray
     effects: dict[Condition, float]
@@ -52,8 +53,10 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
         Feature(_truth(test, rows, real), share * (settings.step if as_cut(test) else settings.value), subject(test))
         for test in tests
     ]
-    measures = dict.fromkeys(cut[0] for test in tests if (cut := as_cut(test)))
-    trends = {measure.key: _trend(rows.facts.values(measure), real) for measure in measures}
+    best_cuts = {cut[0]: test for test in sorted(tests, key=links.__getitem__) if (cut := as_cut(test))}
+    sharp = [one for test in best_cuts.values() if (one := _sharper(test, scope, rows, labels, links[test]))]
+    features += (Feature(_truth(test, rows, real), settings.sharp_step) for test in sharp)
+    trends = {measure.key: _trend(rows.facts.values(measure), real) for measure in best_cuts}
     features += (Feature(values, share * settings.trend, key) for key, values in trends.items())
     own = [_truth(condition, rows, real) for condition in scope.owners]
     features += (Feature(values, settings.owners, scope) for values in own)
@@ -66,20 +69,78 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
     ]
     features += counts
     # Tests that were kept for looking good would seem to beat chance together.
-    if not _beats_chance(list(links.values()), [counts] if is_screened else [counts, features], labels):
+    if not _beats_chance(list(links.values()), counts, [] if is_screened else features, labels):
         return None
-    odds, weights = _learned(features, labels, 1 if is_screened else math.inf)
-    return Lesson(odds, dict(zip(tests, weights.tolist(), strict=False)))
+    odds, fitted = _learned(features, labels, 1 if is_screened else math.inf)
+    effects = dict(zip([*tests, *sharp], fitted.weights[1:].tolist(), strict=False))
+    new = dict.fromkeys(subject(test) for test in tests if scope.is_new(test))
+    relevance = _relevance(
+        [key for key in new if key not in map(subject, sharp)], features, counts, fitted, labels, share
+    )
+    needed = settings.new_evidence if scope.given else 0
+    return Lesson(
+        odds, {test: effect for test, effect in effects.items() if relevance.get(subject(test), math.inf) > needed}
+    )
 
 
-def _beats_chance(links: Sequence[float], models: Sequence[Sequence[Feature]], labels: Labels) -> bool:
-    """One condition does alone, allowing for how many were tried; or one of the models does."""
+def _relevance(
+    new: Sequence[Hashable],
+    features: Sequence[Feature],
+    counts: Sequence[Feature],
+    fitted: Posterior,
+    labels: Labels,
+    share: float,
+) -> dict[Hashable, float]:
+    """The log odds that each of the `new` groups matters, beside the owner's `counts` or beside all `features`.
+
+    The first alone misses a column that another masks, and the second misses columns that stand in for each other.
+    """
+    settings, gains = tuning().scorecard, np.zeros(len(new))
+    base, covariance = _evidence(counts, labels), np.linalg.inv(fitted.curvature)
+    for number, key in enumerate(new):
+        at = np.flatnonzero([False, *(feature.group == key for feature in features)])
+        own = [one._replace(spread=one.spread / share * settings.new_share) for one in features if one.group == key]
+        # Savage and Dickey's ratio, with this prior in place of the learned one.
+        precision, prior = np.linalg.inv(covariance[np.ix_(at, at)]), np.array([one.spread**-2 for one in own])
+        slope, curvature = precision @ fitted.weights[at], precision + np.diag(prior - fitted.precisions[at])
+        beside_all = slope @ np.linalg.solve(curvature, slope) - np.linalg.slogdet(curvature / prior)[1]
+        gains[number] = max(_evidence([*counts, *own], labels) - base, beside_all / 2)
+    # Among many idle columns some look good by luck, so the odds that a column matters are learned too.
+    odds = 0.0
+    for _ in range(settings.updates):
+        useful = chances(gains + odds).sum()
+        odds = math.log((useful + 1) / (len(new) - useful + 1))
+    return dict(zip(new, (gains + odds).tolist(), strict=True))
+
+
+def _beats_chance(
+    links: Sequence[float], counts: Sequence[Feature], features: Sequence[Feature], labels: Labels
+) -> bool:
+    """One condition does alone, allowing for how many were tried; or the owner's counts do, or all the features."""
     signal = tuning().evidence.signal
     if links and max(links) > signal + math.log(len(links)):
         return True
     rarer = min(labels.weights @ labels.risks, labels.weights @ (1 - labels.risks))
     needed = np.clip(math.log(rarer / tuning().scorecard.few_cases), 0, signal)
-    return any(_evidence(model, labels) > needed for model in models if model)
+    models = (counts, needed), (features, max(needed, tuning().scorecard.least_evidence))
+    return any(_evidence(model, labels) > bar + CLOSE_ENOUGH for model, bar in models if model)
+
+
+def _sharper(test: Condition, scope: Scope, rows: Evaluation, labels: Labels, link: float) -> Condition | None:
+    """A cut off the grid that fits far better than this one, as where the risk jumps. A smooth model would blur it."""
+    cut, real, needed = as_cut(test), len(labels.risks), tuning().scorecard.sharp_evidence
+    assert cut
+    if link < needed:
+        return None
+    values = rows.facts.values(cut[0])[:real]
+    below, above = (
+        labels._replace(weights=labels.weights * side).base for side in (values <= cut[2].value, values > cut[2].value)
+    )
+    gains = labels.losses(np.full(real, below)) - labels.losses(np.full(real, above))
+    if (best := best_cut(values, gains, ">", scope.bounds(cut[0]))) is None:
+        return None
+    moved = Compare(cut[0], ">", constant(best, cut[0], rows.facts.table))
+    return moved if _link(rows.holds(moved)[:real], labels) > link + needed else None
 
 
 def _link(holds: np.ndarray, labels: Labels) -> float:
@@ -121,8 +182,8 @@ def _evidence(features: Sequence[Feature], labels: Labels) -> float:
     return fit_logistic(inputs, labels, precisions, means).evidence - chance.evidence
 
 
-def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> tuple[np.ndarray, np.ndarray]:
-    """The log odds of every row, drawn in by the doubt about them; and the features' weights."""
+def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> tuple[np.ndarray, Posterior]:
+    """The log odds of every row, drawn in by the doubt about them; and the fit."""
     settings, real = tuning().scorecard, len(labels.risks)
     inputs, precisions, means = _design(features, real, len(features[0].values))
     numbers: dict[Hashable, int] = {None: 0}
@@ -137,4 +198,4 @@ def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> 
         scales[0] = 1
         fitted = fit_logistic(seen, labels, precisions / scales[groups], means, fitted.weights, steps=1)
     doubt = ((np.linalg.inv(fitted.curvature).astype(np.float32) @ inputs) * inputs).sum(0)
-    return fitted.weights.astype(np.float32) @ inputs / np.sqrt(1 + np.pi / 8 * doubt.astype(float)), fitted.weights[1:]
+    return fitted.weights.astype(np.float32) @ inputs / np.sqrt(1 + np.pi / 8 * doubt.astype(float)), fitted
