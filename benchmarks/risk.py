@@ -21,7 +21,7 @@ from benchmarks.planted import plant
 from benchmarks.revising import Case, header, row
 from kbref import InputWarning, RuleFeatures, RuleRefiner, Theory
 from kbref.logic.conditions import Name, size
-from kbref.logic.values import conditions_in
+from kbref.logic.values import ZERO, conditions_in
 from kbref.tabular.rows import evaluate
 
 SPLITS = {100: range(4), 1_000: range(2)}
@@ -94,7 +94,7 @@ def scored(case: Case) -> Scored:
     with warnings.catch_warnings(action="ignore", category=InputWarning):
         model, seconds = timed(lambda: RuleRefiner(case.theory, risk=label).fit(case.train, case.labels))
     rules = model.theory_.rules
-    score = rules.definitions[rules.scores[label]].expression
+    score = rules.definitions[rules.scores[label]].expression if rules.scores else ZERO
     risks = model.predict_proba(case.test)[:, list(model.classes_).index(label)]
     return Scored(risks, sum(map(size, conditions_in(score))), set(score.reads), seconds)
 

@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from kbref import Theory
+from kbref import InputError, RuleRefiner, Theory
 from kbref.data.frames import table_from_frame
 from kbref.diff import diff
 from kbref.evaluate.evaluation import Evaluation
@@ -88,12 +90,31 @@ def test_risks_hold_on_new_rows_and_tiers_share_one_cases():
     assert "noise" not in str(score_of(rules))
 
 
-def test_random_labels_get_no_conditions():
+def test_random_labels_change_nothing(kbref):
     for seed in range(4):
-        frame = with_labels(patients(400, seed), -1.0, seed + 10)
-        rules = scored(RULES, frame)
-        assert str(score_of(rules)) == "0"
-        assert risks_on(frame, rules) == pytest.approx(np.mean(frame.ill == "yes"), abs=0.01)
+        assert not scored(RULES, with_labels(patients(400, seed), -1.0, seed + 10)).values
+    frame = with_labels(patients(300), -1.0, 7)
+    frame.to_csv("rows.csv", index=False)
+    Path("rules.kb").write_text(RULES)
+    kbref.run("refine", "rules.kb", "rows.csv", "--risk", "yes", "-o", "scored.kb")
+    assert not Theory.parse(RULES).diff(Theory.load("scored.kb"))
+    risks = RuleRefiner(RULES, risk="yes").fit(frame.drop(columns="ill"), frame.ill).predict_proba(frame)
+    assert risks[:, 1].max() < 0.45
+
+
+def test_predict_proba_is_the_curve_of_the_label_however_it_is_spelled():
+    frame = patients(600)
+    model = RuleRefiner(RULES, risk="YES").fit(frame.drop(columns="ill"), frame.ill)
+    assert model.predict_proba(frame)[:, 1] == pytest.approx(risks_on(frame, model.theory_.rules))
+    assert list(model.predict(frame)) == list(Theory.parse(RULES).predict(frame))
+
+
+def test_one_of_many_classes_gets_a_score():
+    frame = patients(800)
+    frame["ill"] = np.where(frame.noise > 1, "at-risk", frame.ill)
+    rules = scored(RULES + ":- class(at-risk, watch).\nwatch :- noise > 1.5.", frame, "at-risk")
+    assert rules.scores == {"at-risk": "at_risk_score"}
+    assert roc_auc_score(frame.ill == "at-risk", risks_on(frame, rules)) > 0.99
 
 
 def test_a_new_column_earns_its_place_or_stays_out():
@@ -144,6 +165,19 @@ def test_limits_on_size_and_columns():
     assert set(score_of(scored(RULES + ":- only_columns(ward, smoker).", frame)).reads) == {"ward", "smoker"}
 
 
+@pytest.mark.parametrize("limit", ["max_edits(0)", "max_conditions(0)", "only_edits(move_threshold)"])
+def test_limits_that_leave_no_room_for_a_score(limit):
+    assert not scored(f"{RULES}:- {limit}.", patients(200)).values
+
+
+def test_a_score_that_also_answers_keeps_to_the_limits():
+    frame = patients(500)
+    assert len(conditions_in(score_of(scored(":- target(ill).\n:- max_conditions(4).", frame)))) == 3
+    assert "ill_score" not in str(scored(":- target(ill).\n:- max_edits(1).", frame).rules)
+    with pytest.raises(InputError, match="min_recall is about answers"):
+        RuleRefiner(RULES, risk="yes", limits={"min_recall": 0.9}).fit(frame.drop(columns="ill"), frame.ill)
+
+
 def test_limits_on_cuts_and_directions():
     frame = patients(800)
     cuts = cuts_on("age", scored(RULES + ":- range(age, 50, 65).", frame))
@@ -156,6 +190,9 @@ def test_a_rejected_condition_stays_out():
     given = Theory.parse(RULES).rules
     rejected = diff(given, Theory.parse(RULES + "refer :- ward = north.").rules)
     assert "ward" not in str(score_of(scored(RULES, patients(800), rejected=tuple(rejected))))
+    rejected = diff(given, Theory.parse(RULES + ":- risk(yes, ill_score).\nill_score := cases(old: 1).").rules)
+    score = str(score_of(scored(RULES, patients(800), rejected=tuple(rejected))))
+    assert "old" not in score and "58" not in score
 
 
 def test_rows_count_by_their_weights_and_unlabelled_rows_not_at_all():

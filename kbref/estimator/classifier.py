@@ -149,9 +149,11 @@ class RuleRefiner(ClassifierMixin, Refiner):
         records /= records.sum(1, keepdims=True)
         # A rule that is mostly wrong still gives its answer, so that stays ahead, by less the worse the rule.
         # In a policy the answers are actions, whose probabilities are never asked for.
-        own = np.eye(classes, dtype=bool)[answers]
-        rival = np.where(own, 0, records).max(1)
-        records[own] = np.maximum(records[own], rival * (1 + 0.01 * records[own] / rival))
+        # Whoever asked for a risk gets the plain record, should no score have been found.
+        if self.risk is None:
+            own = np.eye(classes, dtype=bool)[answers]
+            rival = np.where(own, 0, records).max(1)
+            records[own] = np.maximum(records[own], rival * (1 + 0.01 * records[own] / rival))
         self._records = records
 
 

@@ -67,6 +67,8 @@ def fit(job: Job, rows: np.ndarray | None = None) -> Fitted:
                 else with_revised_values(problem, options.method_name)
             )
         refinement, predicts = Refinement(rules), not job.new_score or rules.size > given.size
+        if not predicts and job.limits.constraints():
+            predicts = anything_predicts(problem.constraints, rules)
         if given.answer_heads and not job.new_score:
             made = diff(given, rules)
             refinement, predicts = _revised_rules(

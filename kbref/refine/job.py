@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from kbref.data.dataset import Dataset
-from kbref.evaluate.labels import label_index
+from kbref.evaluate.labels import find_label, label_index
 from kbref.evaluate.target import Target
 from kbref.logic.directives import Directive
 from kbref.logic.edits import Edit
@@ -63,10 +63,13 @@ class Job:
 
     @property
     def new_score(self) -> str | None:
-        """The label to build a score for, as the file spells it if it has a risk line for it."""
-        label, risks = self.options.risk, self.start.rules.risks
-        if label is not None and (index := label_index(label, list(risks))) is not None:
-            label = list(risks)[index]
+        """The label to build a score for, as the file spells it."""
+        if self.options.risk is None:
+            return None
+        outcomes = self.dataset.classes[self.dataset.risk :]
+        label = outcomes[find_label(self.options.risk, outcomes, "--risk")]
+        if (index := label_index(label, risks := list(self.start.rules.risks))) is not None:
+            label = risks[index]
         return None if label in self.start.rules.scores else label
 
     @property

@@ -104,8 +104,8 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
     if options.saved and name != "kbann":
         raise InputError(f"method {name} cannot start from a saved network; method kbann can")
     # A new score only reads the rules, so it can stand beside any.
-    is_building = options.risk is not None and label_index(options.risk, list(document.rules.scores)) is None
-    document.plain(f"method {name}", but=document.rules.extensions if is_building else METHODS[name].reads)
+    reads = document.rules.extensions if _builds_score(document.rules, options) else METHODS[name].reads
+    document.plain(f"method {name}", but=reads)
     _check_values(document.rules, options, limits)
     if name != DEFAULT_METHOD:
         refuse_actions(document.rules, f"method {name}")
@@ -119,12 +119,18 @@ def _check_method(document: Document, options: Options, limits: Limits) -> None:
         torch_device(options.device)
 
 
+def _builds_score(rules: RuleBase, options: Options) -> bool:
+    return options.risk is not None and label_index(options.risk, list(rules.scores)) is None
+
+
 def _check_values(rules: RuleBase, options: Options, limits: Limits) -> None:
     name, is_number = options.method_name, bool(rules.estimate or rules.answers_by_risk)
     if options.risk is not None and rules.estimate:
         raise InputError("--risk needs outcomes that are classes, but this file estimates a number")
-    if options.risk is not None and name != DEFAULT_METHOD and label_index(options.risk, list(rules.scores)) is None:
+    if _builds_score(rules, options) and name != DEFAULT_METHOD:
         raise InputError(f"method {name} cannot build a score for --risk; method {DEFAULT_METHOD} can")
+    if _builds_score(rules, options) and (asked_rates := [line.word for line in options.limits if line.word in RATES]):
+        raise InputError(f"{asked_rates[0]} is about answers, and --risk leaves the rules that give them as they are")
     if "values" not in METHODS[name].reads and (is_number or not all(value.locked for value in rules.live.values)):
         others = "" if is_number else ", or lock the values with ::="
         raise InputError(f"method {name} cannot revise named values; use method {DEFAULT_METHOD}{others}")

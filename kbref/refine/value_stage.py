@@ -1,5 +1,6 @@
 """The first stage of a fit, for files with named values: build a score or revise the values, then fit the curves."""
 
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
@@ -10,6 +11,7 @@ from kbref.evaluate.forecasts import Gauge
 from kbref.evaluate.labels import label_index
 from kbref.logic.conditions import All, Compare
 from kbref.logic.expressions import Named, Number
+from kbref.logic.likeness import repeats
 from kbref.logic.risks import curves, with_curves
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.problem import Problem
@@ -17,14 +19,23 @@ from kbref.settings import tuning
 
 
 def with_new_score(problem: Problem, label: str) -> RuleBase:
+    """The rules as they are, where nothing beats chance or the limits leave no room for a score."""
     from kbref.search.scorecard import with_score
 
+    given, limits = problem.rules, problem.limits
+    heads = [head for own, head in given.classes if label_index(label, [own]) is not None]
+    # With no rules to keep, the score gives the answer too, by one more edit and condition.
+    answers = bool(heads) and all(rule.body == NEVER for rule in given.rules) and limits.max_edits != 1
+    if limits.max_edits == 0 or not problem.constraints.allows_kind("add_value"):
+        return given
+    if answers and limits.max_conditions:
+        problem = replace(problem, limits=replace(limits, max_conditions=limits.max_conditions - 1))
     rules = with_score(problem.constraints, label, problem.seed)
-    heads = [head for own, head in rules.classes if label_index(label, [own]) is not None]
-    curve = curves(rules)[label]
-    if any(rule.body != NEVER for rule in rules.rules) or not heads or curve.slope <= 0:
+    if any(repeats(edit, rejected, given) for rejected in limits.reject for edit in diff(given, rules)):
+        return given
+    if not answers or (curve := curves(rules).get(label)) is None or curve.slope <= 0:
         return rules
-    # With no rules to keep, the score gives the answer too: from the total at which the label is likelier than not.
+    # From the total at which the label is likelier than not.
     band = Compare(Named(rules.scores[label]), ">=", Number(float(np.ceil(-curve.intercept / curve.slope)) + 0.0))
     return rules.with_concepts({heads[0]: [Rule(heads[0], All((band,)))]})
 

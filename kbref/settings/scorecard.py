@@ -33,7 +33,8 @@ class ScorecardTuning:
     column_prior: float = 4.0
     table_prior: float = 4.0
     updates: int = 6
-    # With so few rows of the rarer class, the owner's conditions need only be likelier than chance. More raise the bar.
+    # With so few rows of the rarer class, the owner's conditions need only be likelier than chance. Fewer rows lower
+    # the bar, since the owner then knows more than they do, and more raise it.
     few_cases: float = 15.0
     # All the columns together need at least this many nats.
     least_evidence: float = 1.0

@@ -11,7 +11,7 @@ import numpy as np
 from kbref.data.dataset import Dataset
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.facts import Facts
-from kbref.evaluate.labels import yes_label
+from kbref.evaluate.labels import find_label, yes_label
 from kbref.evaluate.risk import fit_curve
 from kbref.logic.conditions import size
 from kbref.logic.directives import Directive
@@ -33,12 +33,13 @@ from kbref.settings import tuning
 
 
 def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
-    """The rules with a score for the label, its risk line and its curve. The score is 0 where nothing beats chance."""
+    """The rules with a score for the label, its risk line and its curve; or as they are, if nothing beats chance."""
     settings, rules, given = tuning().scorecard, constraints.original, constraints.dataset
     # A stream of its own, or a table that was generated from the same seed would be sampled by its first column.
     (random,) = np.random.default_rng(seed).spawn(1)
     dataset = given if given.is_scored.all() else given.take(np.flatnonzero(given.is_scored))
-    dataset = replace(dataset, labels=(dataset.labels == given.classes.index(label)).astype(np.int8))
+    case = given.risk + find_label(label, given.classes[given.risk :], "--risk")
+    dataset = replace(dataset, labels=(dataset.labels == case).astype(np.int8))
     sample = dataset
     # Drawing more of one class moves only the intercept of a logistic model, so the sample needs no weights.
     if len(dataset) > settings.sample_rows:
@@ -56,6 +57,8 @@ def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
             score = _score(scope, lesson, rows, _blended(real, lesson, trust))
             if sample is dataset:
                 labels = real._replace(risks=trust * real.risks + (1 - trust) * chances(lesson.odds[: len(sample)]))
+    if score == ZERO:
+        return rules
     curve = fit_curve(Facts(dataset.table, rules).values(score), *labels)
     lines = [line for line in rules.directives if line != Directive("risk", (label,))]
     scored = rules.with_values({name: Definition(name, score)})
@@ -69,7 +72,7 @@ def _name(rules: RuleBase, label: str, dataset: Dataset) -> str:
     words = (rules.setting("target") or "risk") if says_little else label
     if yes_label(outcomes) not in (None, label):
         words = f"no_{rules.setting('target') or 'risk'}"
-    return unused_name(f"{words.lower()}_score", rules, dataset.table.names)
+    return unused_name(f"{words.lower().replace('-', '_')}_score", rules, dataset.table.names)
 
 
 def _labels(dataset: Dataset) -> Labels:

@@ -30,7 +30,8 @@ class Option(NamedTuple):
 def options(scope: Scope, effects: Mapping[Condition, float], rows: Evaluation) -> list[Option]:
     """The owner's conditions, each test and its opposite, and sets of values. `effects` are the teacher's.
 
-    Of those that hold on the same rows only the first is kept, so a concept stands for the test that it names.
+    Of those that hold on the same rows only the first is kept, so a concept stands for the test that it names,
+    and one that is barred does not come back under another name.
     """
     found: list[Option] = []
     valued: dict[Hashable, tuple[list[Condition], list[Condition]]] = {}
@@ -45,9 +46,8 @@ def options(scope: Scope, effects: Mapping[Condition, float], rows: Evaluation) 
         found += _sets(singles, own, effects, rows)
     distinct: dict[bytes, Option] = {}
     for option in sorted(found, key=lambda option: (not option.is_owners, size(option.condition))):
-        if scope.allows(option.condition, option.is_owners):
-            distinct.setdefault(rows.bits(lower(option.condition)).tobytes(), option)
-    return list(distinct.values())
+        distinct.setdefault(rows.bits(lower(option.condition)).tobytes(), option)
+    return [option for option in distinct.values() if scope.allows(option.condition, option.is_owners)]
 
 
 def fitting(scope: Scope, offered: Sequence[Option]) -> Callable[[Sequence[int]], np.ndarray]:

@@ -121,7 +121,7 @@ def _beats_chance(
     if links and max(links) > signal + math.log(len(links)):
         return True
     rarer = min(labels.weights @ labels.risks, labels.weights @ (1 - labels.risks))
-    needed = np.clip(math.log(rarer / tuning().scorecard.few_cases), 0, signal)
+    needed = min(math.log(rarer / tuning().scorecard.few_cases), signal)
     models = (counts, needed), (features, max(needed, tuning().scorecard.least_evidence))
     return any(_evidence(model, labels) > bar + CLOSE_ENOUGH for model, bar in models if model)
 
