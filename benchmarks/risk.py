@@ -84,6 +84,12 @@ def peer_risks(case: Case) -> tuple[list[np.ndarray], float]:
     return [peers.ensemble_risk(case.features[0], is_case, case.features[1]), faster[:-1], binned[:-1]], faster[-1]
 
 
+def unaided_risks(case: Case) -> np.ndarray:
+    """From FasterRisk, given the table alone."""
+    spread, trained = pd.get_dummies(pd.concat([case.train, case.test])).to_numpy(float), len(case.train)
+    return scorecards.fasterrisk(spread[:trained], case.labels == label_of(case), spread[trained:])[:-1]
+
+
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     start = time.process_time()
     return call(), time.process_time() - start
@@ -118,6 +124,15 @@ def ranking() -> None:
     for rows in SPLITS:
         header(f"AUC % from {rows:,} rows", *PEERS, "kbref", "conditions")
         row("**mean**", [row(name, map(figures, found)) for name, found in runs(rows).items()])
+
+
+def unaided() -> None:
+    header("AUC % from 100 rows", "FasterRisk without the rules")
+    aucs = (
+        np.mean([auc(case.truth == label_of(case), unaided_risks(case)) for case in drawn])
+        for _, drawn in cases(tables.RISK_HELD_OUT, 100)
+    )
+    row("**mean**", [[mean] for mean in aucs])
 
 
 def calibration() -> None:
@@ -182,7 +197,14 @@ def million() -> None:
     row("kbref", [[found.seconds, auc(case.truth == label, found.risks)]])
 
 
-SECTIONS = {"auc": ranking, "calibration": calibration, "noise": noise, "speed": speed, "million": million}
+SECTIONS = {
+    "auc": ranking,
+    "unaided": unaided,
+    "calibration": calibration,
+    "noise": noise,
+    "speed": speed,
+    "million": million,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():

@@ -10,11 +10,13 @@ from kbref.data.frames import table_from_frame
 from kbref.diff import diff
 from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.conditions import as_cut, size
+from kbref.logic.risks import curves
 from kbref.logic.values import addends, conditions_in
 from kbref.refine.fit import fit
 from kbref.refine.job import Options
 from kbref.refine.prepare import prepare
 from kbref.settings import tuned_as
+from kbref.syntax.printer import format_rules
 from tests.conftest import example
 
 RULES = """
@@ -115,6 +117,7 @@ def test_one_of_many_classes_gets_a_score():
     rules = scored(RULES + ":- class(at-risk, watch).\nwatch :- noise > 1.5.", frame, "at-risk")
     assert rules.scores == {"at-risk": "at_risk_score"}
     assert roc_auc_score(frame.ill == "at-risk", risks_on(frame, rules)) > 0.99
+    assert curves(scored(format_rules(rules), frame))["at-risk"] == curves(rules)["at-risk"]
 
 
 def test_a_new_column_earns_its_place_or_stays_out():

@@ -49,6 +49,8 @@ class ScorecardTuning:
     swapped: float = 0.35
     # With this many real rows, their own labels count as much as the teacher's.
     teacher_rows: float = 1_500.0
+    # The curve may lose this share of what would have it fitted again.
+    curve_slack: float = 0.8
     # A condition must bring this share of what the teacher knows, and one of the owner's this part of that.
     price: float = 0.006
     owners_price: float = 0.5

@@ -17,7 +17,7 @@ from kbref.logic.conditions import size
 from kbref.logic.directives import Directive
 from kbref.logic.expressions import Expression
 from kbref.logic.naming import unused_name
-from kbref.logic.risks import with_curves
+from kbref.logic.risks import Curve, with_curves
 from kbref.logic.rules import RuleBase
 from kbref.logic.values import ZERO, Definition
 from kbref.objective.constraints import Constraints
@@ -47,7 +47,7 @@ def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
     name = _name(rules, label, given)
     scope = Scope(constraints, Leanings(rules, label, constraints.sign), name)
     score: Expression = ZERO
-    labels = _labels(dataset)
+    softened = None
     if 0 < sample.labels.sum() < len(sample):
         rows = _with_synthetic_rows(rules, sample, random)
         tests = scope.tests(sample, min(settings.cuts, MOST_TESTS // max(1, len(sample.usable))))
@@ -56,13 +56,29 @@ def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
             trust = real.weights.sum() / (real.weights.sum() + settings.teacher_rows)
             score = _score(scope, lesson, rows, _blended(real, lesson, trust))
             if sample is dataset:
-                labels = real._replace(risks=trust * real.risks + (1 - trust) * chances(lesson.odds[: len(sample)]))
+                softened = real._replace(risks=trust * real.risks + (1 - trust) * chances(lesson.odds[: len(sample)]))
     if score == ZERO:
         return rules
-    curve = fit_curve(Facts(dataset.table, rules).values(score), *labels)
+    curve = _curve(Facts(dataset.table, rules).values(score), _labels(dataset), softened)
     lines = [line for line in rules.directives if line != Directive("risk", (label,))]
     scored = rules.with_values({name: Definition(name, score)})
     return with_curves(scored.with_only_directives([*lines, Directive("risk", (label, name))]), {label: curve})
+
+
+def _curve(totals: np.ndarray, real: Labels, softened: Labels | None) -> Curve:
+    """That of the softened labels, moved toward that of the real ones until those no longer show it to be off.
+
+    It is too flat where the classes barely overlap, and the next `refine` on the same rows would fit it again.
+    """
+    plain = fit_curve(totals, *real)
+    if softened is None:
+        return plain
+    soft = fit_curve(totals, *softened)
+    lost = real.loss(soft.intercept + soft.slope * totals) - real.loss(plain.intercept + plain.slope * totals)
+    allowed = tuning().evidence.curve_price * tuning().scorecard.curve_slack
+    # The loss is near a parabola.
+    kept = np.sqrt(allowed / max(lost, allowed))
+    return Curve(*(kept * np.array(soft) + (1 - kept) * np.array(plain)).tolist())
 
 
 def _name(rules: RuleBase, label: str, dataset: Dataset) -> str:
