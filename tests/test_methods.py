@@ -35,6 +35,7 @@ LIMITS = {
     "max_alert_rate": "now=0.5",
     "only_edits": "add_rule",
     "max_edits": "2",
+    "max_conditions": "2",
     "max_columns": "3",
     "range": "load=0..9",
     "increasing": "load",
