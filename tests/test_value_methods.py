@@ -126,3 +126,11 @@ def test_tools_that_count_errors_refuse_other_answers_by_name(kbref, text, word)
     for tool in tools:
         with pytest.raises(InputError, match=word):
             tool()
+
+
+def test_a_score_that_no_rule_uses_outlasts_reading_the_network():
+    rows, labels = patients(150)
+    text = ":- target(ill). :- risk(yes, points). :- class(yes, sick). :- class(no). sick :- age > 60."
+    document = Document.parse(f"{text}\npoints ::= cases(falls: 2).")
+    revised = fit_all(prepare(document, table_from_frame(rows.assign(ill=labels)), Options(method="kbann"))).document
+    assert "points ::= cases(falls: 2)." in revised.text

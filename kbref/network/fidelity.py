@@ -79,7 +79,7 @@ class Fidelity:
         rules = rules.with_concepts(
             {head: own for head, own in self.original.concepts.items() if head not in rules.live.concepts}
         )
-        rules = rules.only(self.original.concepts)
+        rules = rules.only(self.original.rests_on)
         return rules if self.constraints.allows(diff(self.original, rules)) else self.original
 
     def _best_rules(self, head: str, evaluation: Evaluation, versions: Versions) -> Sequence[Rule]:
