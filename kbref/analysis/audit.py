@@ -106,6 +106,9 @@ def _overlaps(document: Document, reasoner: Reasoner) -> Iterator[Finding]:
         ):
             # The bands of a score are written to overlap.
             continue
+        elif label in (order := rules.actions) and all(other[0] in order[order.index(label) :] for other in rivals):
+            # So are the rules of a policy, where the stricter action wins.
+            continue
         else:
             kind, message = "classes_overlap", f"may overlap with {named}; the earlier class wins"
         yield Finding(kind, line, head, f"class {format_name(label)} {message}", other_line=rivals[0][2])

@@ -1,6 +1,5 @@
 """The audit of a rule file, completed by what a table shows. Without a table, it needs no numpy."""
 
-import math
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +33,6 @@ def _on_table(document: Document, table: "Table", target: "Target") -> tuple[lis
     from kbref.analysis.branches import branches_on
     from kbref.analysis.coverage import coverage, overruled
     from kbref.evaluate.binding import bind, warn_of_absent_values
-    from kbref.evaluate.bits import count
     from kbref.evaluate.evaluation import Evaluation
     from kbref.evaluate.target import labelled, with_classes
 
@@ -67,9 +65,6 @@ def _on_table(document: Document, table: "Table", target: "Target") -> tuple[lis
     dead = {(found.line, found.head, found.branch) for found in findings if found.kind == "never_taken"}
     findings += [found for found in in_values if (found.line, found.head, found.branch) not in dead]
     findings.sort(key=lambda found: found.line)
-    if rules.estimate:
-        undecided = sum(map(math.isnan, evaluation.value(rules.estimate).tolist()))
-    else:
-        undecided = count(evaluation.answers.undecided)
+    undecided = int(evaluation.undecided.sum())
     on_rows = {"rows": len(table), "undecided": undecided, "coverage": list(map(asdict, records))}
     return findings, on_rows | {"branches": list(map(asdict, branches)), "actions": list(rules.actions)}

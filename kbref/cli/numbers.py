@@ -43,7 +43,7 @@ def unknown_in_words(figures: Json) -> Iterator[str]:
 
 
 def card_in_words(label: str, card: Json, where: str) -> Iterator[str]:
-    yield "\n" + heading(f"The score {card['score']}") + "; of an item's lines, the first that holds counts"
+    yield "\n" + heading(f"Score card: {card['score']}") + " (in each item, the first line that holds counts)"
     rows = [
         [f"{f'{number}.' * (not at):4}{line['when']}", line["points"]]
         for number, item in enumerate(card["items"], 1)

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from kbref.files import encoded, write_together
 if TYPE_CHECKING:
     from kbref.analysis.effects import Effect
     from kbref.logic.edits import Edit
+    from kbref.report.changes import Marked
     from kbref.syntax.document import Document
 
 
@@ -98,13 +100,31 @@ def review(old: "Document", new: "Document", edits: Sequence["Edit"], notes: Seq
     for change in changes(old, edits, new):
         place = f"  rule {change.id}" if change.id else f"  {old.file}:{change.line}" if change.line else ""
         yield click.style(f"@@ {change.head}{place}", fg="cyan")
-        for runs, sign, colour in ((change.before, "- ", "red"), (change.after, "+ ", "green")):
-            pieces = ((line, differs) for text, differs in runs for line in text.splitlines(keepends=True))
-            text = "".join(
-                click.style(line + sign * line.endswith("\n"), fg=colour, bold=bold) for line, bold in pieces
-            )
-            yield from [click.style(sign, fg=colour) + text] * bool(runs)
+        yield from _hunk(_lines(change.before), _lines(change.after), bool(edits[change.edits[0][0]].rewrite))
         for index, summary in change.edits:
             yield f"  {index + 1}. {summary}" + click.style(f"  [{edits[index].kind}]", dim=True)
             yield from (f"     {line}" for line in notes[index].splitlines()) if notes else ()
         yield ""
+
+
+def _hunk(before: list["Marked"], after: list["Marked"], is_value: bool) -> Iterator[str]:
+    """A value has a term to a line, and those that stay are shown once."""
+    old, new = (["".join(text for text, _ in line) for line in side] for side in (before, after))
+    was, now = ([line.removesuffix(".") for line in side] for side in (old, new))
+    matcher = SequenceMatcher(None, was, now, autojunk=False)
+    for tag, start, end, new_start, new_end in matcher.get_opcodes() if is_value else [("", 0, len(old), 0, len(new))]:
+        if tag == "equal":
+            yield from (f"  {line}" for line in new[new_start:new_end])
+            continue
+        for lines, sign, colour in ((before[start:end], "- ", "red"), (after[new_start:new_end], "+ ", "green")):
+            for line in lines:
+                yield "".join(click.style(text, fg=colour, bold=bold) for text, bold in [(sign, False), *line])
+
+
+def _lines(runs: "Marked") -> list["Marked"]:
+    lines: list[Marked] = [[]]
+    for text, differs in runs:
+        first, *rest = text.split("\n")
+        lines[-1].append((first, differs))
+        lines += [[(piece, differs)] for piece in rest]
+    return lines if runs else []

@@ -45,6 +45,9 @@ def revision_verdict(
         f"changed. The rules' {_the_score(held).removeprefix('the ')} is {show(held['given']['score'])}"
         f"{' on the rows that have outcomes' * is_partial}.{few}{withheld}"
     )
+    if held["gain_interval"][0] > 0:
+        reruns = f" Yet reruns on parts of the rows made edits that did help, by {show(held['gain'], '+')}."
+        return Verdict("doubt", "No edit is certain, but the rules can probably be improved", reason + reruns)
     if is_limited:
         return Verdict("plain", "Nothing to change within the limits set", reason)
     if is_partial:

@@ -65,7 +65,9 @@ def _fault(document: "Document", line: Directive) -> tuple[str | None, str | Non
         return f"a file with an estimate answers with a number, so it can have no {line.word} line", None
     value = texts[0] if line.word == "estimate" else texts[1] if line.word == "risk" and texts[1:] else None
     if value is not None and value not in rules.definitions:
-        hint = suggestion(value, rules.definitions) or "; define it as in NAME := cases(CONDITION: 1) + ..."
+        hint = suggestion(value, rules.definitions) or (
+            "; define it as in NAME := cases(CONDITION: 1) + ..., or for a column alone as NAME := COLUMN."
+        )
         return f"no value is named {value!r}{hint}", value
     if line.word == "curve" and texts[0] not in rules.scores:
         return f"a curve needs a score: :- risk({texts[0]}, VALUE).", texts[0]
