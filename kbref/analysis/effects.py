@@ -71,8 +71,9 @@ def edit_effects(
     numbers, needs, effects = _Numbers(old, after, dataset, limits), prerequisites(old, edits), []
     for at, edit in enumerate(edits):
         if old.extensions or after.rules.values or not (edit.before or edit.after):
-            # Whatever names a new value cannot do without it.
-            gone = {at, *(other for other, own in enumerate(needs) if at in own and edit.kind == "add_value")}
+            # Whatever names a new value cannot do without it, and a value that is still named cannot go.
+            users = (other for other, own in enumerate(needs) if at in own)
+            gone = {at, *(other for other in users if edit.kind == "add_value" or edits[other].kind == "drop_value")}
             rules = apply_edits(old, [other for index, other in enumerate(edits) if index not in gone])
             lacking = {*(head for _, head in rules.classes), *after.rules.concepts} - rules.concepts.keys()
             rules = rules.with_concepts(dict.fromkeys(sorted(lacking), ()))

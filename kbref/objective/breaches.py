@@ -1,7 +1,8 @@
-"""The conditions of a rule base that break a limit on its form: on columns, ranges or directions."""
+"""The conditions and terms of a rule base that break a limit on its form: on columns, ranges or directions."""
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from kbref.logic.columns import folded
@@ -10,32 +11,40 @@ from kbref.logic.expressions import Cell, Expression, SignOf
 from kbref.logic.limits import Limits
 from kbref.logic.rules import RuleBase
 from kbref.logic.spelling import format_condition
+from kbref.logic.values import with_inner
 from kbref.objective.directions import against_direction
 
 
 class Breach(NamedTuple):
-    """`limit` is the word of its directive."""
+    """`limit` is the word of its directive, and `head` a concept or a named value."""
 
     limit: str
     head: str
-    atom: Atom
+    part: Atom | Expression
 
     def __str__(self) -> str:
-        return f"{self.limit} rules out `{format_condition(self.atom)}` in {self.head!r}"
+        words = format_condition(self.part) if isinstance(self.part, Atom) else self.part
+        return f"{self.limit} rules out `{words}` in {self.head!r}"
 
 
 def breaches(rules: RuleBase, limits: Limits, sign: SignOf) -> Iterator[Breach]:
     forbidden = set(map(folded, limits.forbid))
-    places = ((rule.head, atom) for rule in rules.rules for atom in rule.atoms)
+    for value in rules.values if forbidden else ():
+        cells = (part for part in value.expression.parts() if isinstance(part, Cell))
+        yield from (Breach("forbid", value.name, cell) for cell in cells if folded(cell.column) in forbidden)
+    places = chain(
+        ((value.name, atom) for value in rules.values for atom in value.atoms[1:]),
+        ((rule.head, atom) for rule in rules.rules for atom in rule.atoms),
+    )
     for head, atom in dict.fromkeys(places) if forbidden or limits.range else ():
-        if forbidden.intersection(map(folded, rules.columns_of(atom))):
+        if forbidden.intersection(folded(name) for test in with_inner([atom]) for name in rules.own_columns(test)):
             yield Breach("forbid", head, atom)
         elif cut := as_cut(atom):
             low, high = bounds(limits, head, cut[0])
             if not low <= cut[2].value <= high:
                 yield Breach("range", head, atom)
-    for head, atom in against_direction(rules, limits, sign):
-        yield Breach("a monotone column", head, atom)
+    for head, part in against_direction(rules, limits, sign):
+        yield Breach("a monotone column", head, part)
 
 
 def broken_limits(rules: RuleBase, limits: Limits, sign: SignOf) -> list[str]:

@@ -31,7 +31,7 @@ def dependencies(
         return frozenset({index, *needs[index]})
 
     def is_forced(index: int) -> bool:
-        rules = apply_edits(given.rules, [*edits[:index], *edits[index + 1 :]])
+        rules = apply_edits(given.rules, [edits[other] for other in sorted(without(index, everything))])
         return bool(broken_limits(rules, constraints.limits, constraints.sign))
 
     @cache

@@ -64,7 +64,7 @@ def fit(job: Job, rows: np.ndarray | None = None) -> Fitted:
             rules = (
                 with_new_score(problem, job.new_score)
                 if job.new_score
-                else with_revised_values(problem, options.method_name)
+                else with_revised_values(_complying(problem), options.method_name)
             )
         refinement, predicts = Refinement(rules), not job.new_score or rules.size > given.size
         if not predicts and job.limits.constraints():
@@ -92,13 +92,20 @@ def _on_rows(job: Job, problem: Problem, dataset: Dataset) -> Problem:
     return replace(problem, dataset=replace(dataset, design_effect=effect))
 
 
+def _complying(problem: Problem) -> Problem:
+    """With the edits made that the limits on form demand."""
+    given = problem.rules
+    if not problem.limits.limits_form or (rules := complying(problem.constraints, problem.objective)) is given:
+        return problem
+    return replace(problem, rules=rules, limits=_after_forced(problem.limits, given, diff(given, rules)))
+
+
 def _revised_rules(job: Job, problem: Problem) -> tuple[Refinement, bool]:
     """What the method gives, and whether anything in the rows beats chance."""
     method, given = job.options.method_name, problem.rules
     problem = _on_rows(job, problem, _rows_to_fit(problem.dataset, given, job.limits))
-    if (rules := complying(problem.constraints, problem.objective)) is not given:
-        problem = replace(problem, rules=rules, limits=_after_forced(problem.limits, given, diff(given, rules)))
-    refinement, dataset = _run(method, problem), problem.dataset
+    problem = _complying(problem)
+    refinement, dataset, rules = _run(method, problem), problem.dataset, problem.rules
     if anything_predicts(problem.constraints, refinement.rules):
         return refinement, True
     # Only a rate can still call for edits, and it is met without new columns.

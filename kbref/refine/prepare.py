@@ -26,6 +26,7 @@ from kbref.methods import DEFAULT_METHOD, METHODS, require_network
 from kbref.network.saved import SavedNetwork
 from kbref.objective.objective import Objective
 from kbref.objective.shares import remarks_on_costs
+from kbref.refine.backwards import remarks_on_order
 from kbref.refine.columns import Columns, sort_columns
 from kbref.refine.copies import seen_in_training
 from kbref.refine.job import Job, Options
@@ -71,7 +72,7 @@ def prepare(
     dataset = replace(dataset, usable=columns.usable)
     dataset = replace(dataset, frozen=frozen_rows(rules, dataset, limits) if rules.answer_heads else None)
     job = Job(given, start, dataset, columns, limits, Objective.of(limits, rules, dataset), options)
-    for message in remarks_on_costs(limits, dataset):
+    for message in (*remarks_on_costs(limits, dataset), *remarks_on_order(rules, dataset)):
         _warn(message)
     if options.saved:
         _check_network(job, options.saved)

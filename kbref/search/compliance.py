@@ -1,66 +1,130 @@
-"""Takes out of the owner's rules what the limits rule out, at the least loss."""
+"""Takes out of the owner's rules and named values what the limits rule out, at the least loss."""
 
-from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from kbref.analysis.forecasting import Forecaster, gauges
+from kbref.diff import diff
 from kbref.errors import LimitError
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
-from kbref.logic.columns import folded
-from kbref.logic.conditions import FALSE, TRUE, Condition, as_cut, with_threshold
+from kbref.logic.conditions import FALSE, TRUE, Atom, Condition, as_cut, with_threshold
+from kbref.logic.expressions import Expression, Named
+from kbref.logic.limits import Limits
+from kbref.logic.pruning import mentions, pruned, pruned_answer
 from kbref.logic.rules import NEVER, RuleBase
 from kbref.logic.tidy import tidy_rule
+from kbref.logic.values import map_conditions
 from kbref.objective.breaches import Breach, breaches, columns_read, has_too_many_columns
 from kbref.objective.constraints import Constraints
 from kbref.objective.objective import Objective
 from kbref.search.cuts import constant
+from kbref.search.values.bands import bands_of, with_bands_at
 
 
 def complying(constraints: Constraints, objective: Objective) -> RuleBase:
     """The rules without forbidden columns, thresholds out of range, wrong directions or columns over the cap."""
-    rules, limits, dataset = constraints.original, constraints.limits, constraints.dataset
+    mender, rules, limits = _Mender(constraints, objective), constraints.original, constraints.limits
+    while breach := next(breaches(rules, limits, constraints.sign), None):
+        rules = mender.moved_into_range(rules, breach) or mender.without(rules, breach)
+    while has_too_many_columns(rules, limits):
+        columns, choices = sorted(columns_read(rules)), []
+        for column in columns:
+            with suppress(LimitError):
+                choices.append(mender.without_column(rules, column))
+        # Where every column stands in something locked, this raises the error that says so.
+        rules = max(choices, key=mender.standing) if choices else mender.without_column(rules, columns[0])
+    return rules if rules is constraints.original else _with_bands_in_step(rules, constraints)
 
-    def standing(version: RuleBase) -> tuple[bool, int, float]:
-        answers = Evaluation(version.live, constraints.facts).answers
-        spares_locks = constraints.shadowing.spares_locked_rules(version)
+
+def _with_bands_in_step(rules: RuleBase, constraints: Constraints) -> RuleBase:
+    """A score that has lost an item has lower totals, so its bands follow, if the limits let them."""
+    moved, facts = rules, constraints.facts
+    for score in map(Named, rules.scores.values()):
+        before, after = (facts.under(side).values(score) for side in (constraints.original, rules))
+        known = np.isfinite(before + after)
+        bands = bands_of(rules, score, constraints) if known.any() and (before != after)[known].any() else []
+        moved = with_bands_at(moved, {band: band.in_step(before[known], after[known]) for band in bands})
+    return moved if rules.scores and constraints.allows(diff(constraints.original, moved)) else rules
+
+
+@dataclass(frozen=True, eq=False)
+class _Mender:
+    constraints: Constraints
+    objective: Objective
+
+    def standing(self, rules: RuleBase) -> tuple[bool, int, float]:
+        constraints = self.constraints
+        if not rules.answer_heads:
+            forecaster = Forecaster(constraints.original, constraints.dataset)
+            return True, 0, sum(forecaster.score(rules, gauge) for gauge in gauges(rules, constraints.limits))
+        answers = Evaluation(rules.live, constraints.facts.under(rules)).answers
         return (
-            spares_locks,
+            constraints.shadowing.spares_locked_rules(rules),
             -constraints.safeguards.breached(answers),
-            objective.value(tally_of(dataset, answers.labels)),
+            self.objective.value(tally_of(constraints.dataset, answers.labels)),
         )
 
-    def without(version: RuleBase, found: Iterable[Breach]) -> RuleBase:
-        for breach in found:
-            version = max((_replaced(version, breach, fixed) for fixed in (TRUE, FALSE)), key=standing)
-        return version
+    def moved_into_range(self, rules: RuleBase, breach: Breach) -> RuleBase | None:
+        if breach.limit != "range" or not isinstance(breach.part, Atom) or not (cut := as_cut(breach.part)):
+            return None
+        low, high = self.constraints.bounds(breach.head, cut[0])
+        nearest = constant(min(max(cut[2].value, low), high), cut[0], self.constraints.dataset.table)
+        # A date or a level is rounded, which may take it out of a narrow range again.
+        if not low <= nearest.value <= high:
+            return None
+        moved = with_threshold(breach.part, nearest)
+        if breach.head in rules.concepts:
+            return _replaced(rules, breach, moved)
+        old = rules.definitions[breach.head].expression
+        return _redefined(rules, breach, map_conditions(old, lambda atom: moved if atom == breach.part else atom))
 
-    while breach := next(breaches(rules, limits, constraints.sign), None):
-        if breach.limit == "range" and (cut := as_cut(breach.atom)):
-            low, high = constraints.bounds(breach.head, cut[0])
-            nearest = constant(min(max(cut[2].value, low), high), cut[0], dataset.table)
-            # A date or a level is rounded, which may take it out of a narrow range again.
-            if low <= nearest.value <= high:
-                rules = _replaced(rules, breach, with_threshold(breach.atom, nearest))
-                continue
-        rules = without(rules, [breach])
-    while has_too_many_columns(rules, limits):
-        uses: dict[str, list[Breach]] = {column: [] for column in sorted(columns_read(rules))}
-        locked = set()
-        for rule in rules.live.rules:
-            for atom in rule.atoms:
-                for column in map(folded, rules.columns_of(atom)):
-                    uses[column].append(Breach("max_columns", rule.head, atom))
-                    locked.update([column] * rule.locked)
-        choices = [column for column in uses if column not in locked] or uses
-        rules = max((without(rules, uses[column]) for column in choices), key=standing)
-    return rules
+    def without(self, rules: RuleBase, breach: Breach) -> RuleBase:
+        if breach.head in rules.concepts:
+            easier, stricter = (_replaced(rules, breach, fixed) for fixed in (TRUE, FALSE))
+            # A case that always holds would hide a constant in a value.
+            is_empty = breach.head in rules.derived and any(rule.body == TRUE for rule in easier.concepts[breach.head])
+            return stricter if is_empty else max(easier, stricter, key=self.standing)
+        old = rules.definitions[breach.head].expression
+        is_answer = breach.head in (rules.estimate, *rules.scores.values())
+        if left := (pruned_answer if is_answer else pruned)(old, breach.part):
+            return _redefined(rules, breach, left)
+        # Nothing is left of the value, so whatever uses it goes too.
+        rules = _redefined(rules, breach, old)
+        while use := _first_use(rules, breach):
+            rules = self.without(rules, use)
+        return rules.with_values({breach.head: None})
+
+    def without_column(self, rules: RuleBase, column: str) -> RuleBase:
+        while breach := next(breaches(rules.live, Limits(forbid=(column,)), self.constraints.sign), None):
+            rules = self.without(rules, breach._replace(limit="max_columns"))
+        return rules
+
+
+def _first_use(rules: RuleBase, breach: Breach) -> Breach | None:
+    """Of the value that has the breach."""
+    value = Named(breach.head)
+    in_rules = (
+        Breach(breach.limit, rule.head, atom) for rule in rules.rules for atom in rule.atoms if mentions(atom, value)
+    )
+    in_values = (Breach(breach.limit, own.name, value) for own in rules.values if breach.head in own.expression.reads)
+    return next(in_values, None) or next(in_rules, None)
+
+
+def _redefined(rules: RuleBase, breach: Breach, new: Expression) -> RuleBase:
+    if (old := rules.definitions[breach.head]).locked:
+        raise LimitError(f"{breach}, but it stands in a locked value")
+    return rules.with_values({old.name: replace(old, expression=new)})
 
 
 def _replaced(rules: RuleBase, breach: Breach, new: Condition) -> RuleBase:
     changed = []
     for rule in rules.concepts[breach.head]:
-        if breach.atom in rule.atoms:
+        if isinstance(breach.part, Atom) and breach.part in rule.atoms:
             if rule.locked:
                 raise LimitError(f"{breach}, but it stands in a locked rule")
-            rule = tidy_rule(rule.with_atom(breach.atom, new))
+            rule = tidy_rule(rule.with_atom(breach.part, new))
         changed.append(rule)
     return rules.with_concepts({breach.head: [rule for rule in changed if rule.body != NEVER]})

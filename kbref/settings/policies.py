@@ -10,6 +10,8 @@ class PolicyTuning:
     # An action stays in use while it has this share of the rows, or this part of what the owner gave it.
     share_in_use: float = 0.05
     least_part_kept: float = 0.25
+    # Actions, or a score, are said to be the wrong way round where their AUC is this many standard errors below a half.
+    backward_errors: float = 3.0
 
     # Outcomes are noisy even under a sound policy, so how often it is wrong says nothing of how much a row can tell.
     # A row that gains one standard deviation, between two neighbouring actions, counts this many nats.

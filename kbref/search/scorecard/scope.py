@@ -14,7 +14,7 @@ from kbref.logic.likeness import repeats
 from kbref.logic.rules import Rule
 from kbref.objective.breaches import columns_read
 from kbref.objective.constraints import Constraints
-from kbref.objective.directions import _lowest_first
+from kbref.objective.directions import score_effect
 from kbref.search.candidates import candidate_conditions
 from kbref.search.cuts import constant
 from kbref.search.scorecard.leanings import Leanings
@@ -103,8 +103,7 @@ class Scope:
 
     @cached_property
     def _monotone(self) -> dict[Hashable, Signs]:
-        """The score of the lowest answer falls where the answer rises."""
         rules, limits, label = self.constraints.original, self.constraints.limits, self.leanings.label
-        is_lowest = label not in rules.risks if rules.actions else label == _lowest_first(rules)[0]
+        is_lowest = score_effect(rules, label) == DOWN
         ways = zip((limits.increasing, limits.decreasing), (DOWN, UP) if is_lowest else (UP, DOWN), strict=True)
         return {folded(name): way for names, way in ways for name in names}

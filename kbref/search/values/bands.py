@@ -39,6 +39,12 @@ class Band(NamedTuple):
         found = self.room and best_cut(values, gains, ">" if self.is_strict else ">=", self.room)
         return found if isinstance(found, float) else self.threshold
 
+    def in_step(self, before: np.ndarray, values: np.ndarray) -> float:
+        """The threshold that leaves most nearly as many rows above it as before."""
+        gains = np.where(np.argsort(np.argsort(-values)) < np.count_nonzero(self.above(before)), 1.0, -1.0)
+        found = self.best(values, gains)
+        return found if gains @ self.above(values, found) > gains @ self.above(values) else self.threshold
+
 
 def measured(test: Compare) -> tuple[Expression, str, Number]:
     """Two measures are compared by their difference."""
