@@ -12,6 +12,8 @@ class ValueTuning:
     proposals_refused: int = 24
     # A proposal is ranked by an estimate, so it may fall this many nats short of its price and still be tried.
     benefit_of_doubt: float = 2.0
+    # Each threshold of a score is also tried at this many places across its column.
+    far_cuts: int = 5
     most_rounds: int = 40
 
     # Nats for picking a number's new size, once its place is known, and for each further number of one `cases`.
@@ -23,6 +25,10 @@ class ValueTuning:
     odd_place_price: float = 0.3
     # Each finer step, from 1 to 0.5 to 0.1, offers about three times as many numbers.
     step_price: float = 1.2
+    # A term that the rows cannot tell from nothing is dropped, and not left as `0.006 * bags`.
+    zero_credit: float = 2.5
+    # The 10 of `max(km - 10, 0)` leaves at least this share of the rows on each side.
+    knee_tail: float = 0.05
     # On much data, an edit must gain this many nats a row. For an estimate, that is half a percent of squared error.
     least_gain_of_estimate: float = 0.0025
     least_gain_of_score: float = 0.0005

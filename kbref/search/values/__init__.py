@@ -81,9 +81,12 @@ def _revised(
     if not loss.weights.any() or not (rules.estimate or np.ptp(loss.target[loss.weights > 0])):
         return rules
     given = Trace(rules, aim, facts)
+    # Mending a score that points the wrong way would take it apart. Its owner has more likely named the wrong label.
+    if label is not None and loss.signal(-given.output) > tuning().evidence.signal:
+        return rules
     guard = Guard(given, bands, loss, constraints, objective)
     tuner = Tuner(Knobs(given, constraints, is_score=not rules.estimate), prices.place)
-    found = ValueSearch(loss, tuner, Materials(rules, dataset, facts, prices), guard).run()
+    found = ValueSearch(loss, tuner, Materials(rules, dataset, facts, prices, guard.known), guard).run()
     # By way of its edits, a value keeps the order of terms that the file will have.
     return (found.edits and guard.finished(given.of(apply_edits(rules, found.edits)))) or rules
 

@@ -96,7 +96,7 @@ class ValueSearch:
 
     def _swapped(self, current: Version) -> Version | None:
         """With another edit in place of one, since the first that paid may only have stood in for the right one."""
-        if not 1 < len(current.edits) <= tuning().values.most_edits_swapped:
+        if not 0 < len(current.edits) <= tuning().values.most_edits_swapped:
             return None
         loss = self._loss.at(current.trace.output)
         for simpler in self._simpler(current):

@@ -54,7 +54,7 @@ class Guard:
         facts = self._constraints.facts
         if facts.rows == trace.facts.rows:
             return bool(np.isfinite(trace.output).all())
-        return bool(np.isfinite(facts.under(trace.rules).values(trace.aim))[self._known].all())
+        return bool(np.isfinite(facts.under(trace.rules).values(trace.aim))[self.known].all())
 
     def finished(self, trace: Trace) -> RuleBase | None:
         """The rules with their bands in step; None if there is no such version within the limits."""
@@ -67,6 +67,11 @@ class Guard:
             is_new = tried[band] != moved.get(band, band.threshold)
             if is_new and (standing := self._standing(trace.rules, tried)) > best:
                 best, moved = standing, tried
+        if best[0][-1] < 0 and isinstance(self._loss, Logistic) and all(band.room for band in self._bands):
+            # Each total holds many rows, so no band may keep its share closely. The nearest total must then do.
+            moved = {band: self._in_step(band, trace.output) for band in self._bands}
+            is_kept = self._bands and not any(self._standing(trace.rules, moved)[0][:-1])
+            return with_bands_at(trace.rules, moved) if is_kept else None
         return with_bands_at(trace.rules, moved) if best[0] == (0, 0, 0, 0) else None
 
     def _in_step(self, band: Band, values: np.ndarray) -> float:
@@ -83,8 +88,9 @@ class Guard:
         rules = with_bands_at(rules, moved)
         answers = Evaluation(rules.live, constraints.facts).answers
         tally = tally_of(constraints.dataset, answers.labels)
+        places = [(moved.get(band, band.threshold), band.is_strict) for band in self._bands]
         faults = (
-            not constraints.allows(diff(constraints.original, rules)),
+            not constraints.allows(diff(constraints.original, rules)) or places != sorted(set(places)),
             constraints.safeguards.breached(answers),
             objective.shortfall(tally) - objective.shortfall(given),
             objective.excess(tally) - objective.excess(given),
@@ -121,7 +127,7 @@ class Guard:
         return reach(starts, ways)
 
     @cached_property
-    def _known(self) -> np.ndarray:
+    def known(self) -> np.ndarray:
         return np.isfinite(self._constraints.facts.under(self._given.rules).values(self._given.aim))
 
     @cached_property

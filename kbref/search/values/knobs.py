@@ -1,8 +1,10 @@
 """The numbers of a value that may be turned, and how far."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
+
+import numpy as np
 
 from kbref.logic.conditions import Compare, Condition, as_cut
 from kbref.logic.expressions import Arithmetic, Call, Expression, Number
@@ -40,6 +42,9 @@ class Knobs:
     def is_free(self, number: Number) -> bool:
         return self.given.place(number) is None and number is not ZERO
 
+    def free(self, trace: Trace, kind: Callable[[Trace], Iterator[int]]) -> list[int]:
+        return [at for at in kind(trace) if self.is_free(trace.parts[at])]
+
     def origin(self, number: Number) -> Number | None:
         """The owner's number that this one stands for; None in a new term."""
         return self._origins.get(id(number), (None, None))[1] if self.is_free(number) else number
@@ -51,6 +56,8 @@ class Knobs:
 
     def constant_room(self, trace: Trace, at: int) -> Room:
         number, user = trace.parts[at], trace.parts[trace.users[at][0]]
+        if is_knee(trace, at):
+            return self._knee_room(trace, at)
         if not self.is_score:
             return Room()
         step, largest = self.step(owner_name(trace, at), isinstance(user, Cases))
@@ -66,18 +73,23 @@ class Knobs:
             low, high = (0.0, high) if origin.value > 0 else (low, 0.0) if origin.value else (low, high)
         return Room(low, high, step)
 
+    def _knee_room(self, trace: Trace, at: int) -> Room:
+        """Among the rows. Below them all, `max(km - 10, 0)` would only be a rate and a fee in disguise."""
+        user, origin, tail = trace.users[at][0], self.origin(trace.parts[at]), tuning().values.knee_tail
+        values = trace.values[trace.inputs[user][0]] * (1 if trace.parts[user].rest[0][0] == "-" else -1)
+        edges = [*np.nanquantile(values, [tail, 1 - tail]), *([origin.value] if origin else [])]
+        return Room(min(edges), max(edges))
+
     def cut_room(self, trace: Trace, places: list[int]) -> Room:
-        """Within the stated range, and between the other tiers of its `cases`."""
+        """Within the stated range, between the other tiers of its `cases`, and short of the other end of its window."""
         low, high = -math.inf, math.inf
         for at, test in [(one, user) for one in places for user in trace.users[one]]:
             measure, own = cut_of(trace.parts[test])[0], trace.parts[at].value
             least, most = self.constraints.bounds(owner_name(trace, at), measure)
             low, high = max(low, least), min(high, most)
-            for cases in (trace.parts[user] for user in trace.above([test]) if isinstance(trace.parts[user], Cases)):
-                cuts = [cut for condition, _ in cases.tested if (cut := as_cut(condition)) and cut[0] == measure]
-                others = [cut[2].value for cut in cuts] * any(cut[2] is trace.parts[at] for cut in cuts)
-                low = max([low, *(math.nextafter(other, math.inf) for other in others if other < own)])
-                high = min([high, *(math.nextafter(other, -math.inf) for other in others if other > own)])
+            others = list(_neighbours(trace, test))
+            low = max([low, *(math.nextafter(other, math.inf) for other in others if other < own)])
+            high = min([high, *(math.nextafter(other, -math.inf) for other in others if other > own)])
         return Room(low, high)
 
     def step(self, name: str, of_points: bool) -> tuple[float | None, float]:
@@ -103,6 +115,11 @@ class Knobs:
 def owner_name(trace: Trace, at: int) -> str:
     owner = trace.owners[at]
     return owner.head if isinstance(owner, Rule) else owner.name if owner else ""
+
+
+def item_of(trace: Trace, at: int) -> int:
+    """The nearest `cases` that rests on a place, or else the place itself."""
+    return next((one for one in trace.above([at]) if isinstance(trace.parts[one], Cases)), at)
 
 
 def is_open(trace: Trace, at: int) -> bool:
@@ -172,6 +189,31 @@ def are_tiers(first: Condition, second: Condition) -> bool:
     """Whether two conditions cut one measure on the same side."""
     cuts = as_cut(first), as_cut(second)
     return bool(cuts[0] and cuts[1] and cuts[0][0] == cuts[1][0] and cuts[0][1][0] == cuts[1][1][0])
+
+
+def is_knee(trace: Trace, at: int) -> bool:
+    """Whether a constant is the 10 of `max(km - 10, 0)`."""
+    user = trace.users[at][0]
+    if not (is_sum(trace.parts[user]) and trace.inputs[user][1:] == [at]):
+        return False
+    outer = trace.parts[trace.users[user][0]]
+    return isinstance(outer, Call) and outer.word == "max" and ZERO in outer.operands
+
+
+def _neighbours(trace: Trace, test: int) -> Iterator[float]:
+    """The thresholds that a test may not pass, or a tier would be idle, or `hour >= 22` or `hour < 6` always true."""
+    measure, operator, number = cut_of(trace.parts[test])
+    owner = trace.owners[test]
+    for part in (trace.parts[user] for user in trace.above([test])):
+        if isinstance(part, Cases):
+            cuts = [cut for condition, _ in part.tested if (cut := as_cut(condition)) and cut[0] == measure]
+            yield from [cut[2].value for cut in cuts] * any(cut[2] is number for cut in cuts)
+    beside = [trace.parts[one] for user in trace.users[test] for one in trace.inputs[user]]
+    if isinstance(owner, Rule):
+        beside += [rule.atoms[0] for rule in trace.rules.concepts[owner.head] if len(rule.atoms) == 1]
+    for cut in (as_cut(part) for part in beside if isinstance(part, Compare)):
+        if cut and cut[0] == measure and cut[1][0] != operator[0]:
+            yield cut[2].value
 
 
 def _numbers(trace: Trace) -> Iterator[int]:

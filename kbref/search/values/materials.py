@@ -30,10 +30,10 @@ class Terms(NamedTuple):
 
 
 class Materials:
-    """`dataset` has the rows that the search sees, and `prices` knows them all."""
+    """`dataset` has the rows that the search sees, and `prices` knows them all. Of those, `known` have a number."""
 
-    def __init__(self, rules: RuleBase, dataset: Dataset, facts: Facts, prices: Prices) -> None:
-        self._rules, self._dataset, self._facts, self._prices = rules, dataset, facts, prices
+    def __init__(self, rules: RuleBase, dataset: Dataset, facts: Facts, prices: Prices, known: np.ndarray) -> None:
+        self._rules, self._dataset, self._facts, self._prices, self._known = rules, dataset, facts, prices, known
         self.usable = set(dataset.usable)
         plain = [atom for atom in rules.all_atoms if not (isinstance(atom, Lacking) or rules.beneath(atom.reads))]
         tests = RuleBase((Rule("", All(tuple(plain))),), rules.directives)
@@ -42,15 +42,15 @@ class Materials:
         self.subjects = [subject(next(atoms(test))) for test in self.pool.conditions]
         self.is_listed = np.array([isinstance(test, OneOf) for test in self.pool.conditions], bool)
         self.is_negated = np.array([isinstance(test, Not) for test in self.pool.conditions], bool)
-        self._cuts: dict[Expression, list[float]] = {}
+        self._cuts: dict[tuple[Expression, int], list[float]] = {}
 
     def tests_of(self, column: str) -> list[Condition]:
         return [test for test, own in zip(self.pool.conditions, self.subjects, strict=True) if own == column]
 
-    def cuts(self, measure: Expression, values: np.ndarray) -> list[float]:
-        if measure not in self._cuts:
-            self._cuts[measure] = quantile_cuts(values, tuning().candidates.cuts)
-        return self._cuts[measure]
+    def cuts(self, measure: Expression, values: np.ndarray, most: int) -> list[float]:
+        if (measure, most) not in self._cuts:
+            self._cuts[measure, most] = quantile_cuts(values, most)
+        return self._cuts[measure, most]
 
     def terms(self, is_score: bool) -> list[Terms]:
         """A score takes only a plain column."""
@@ -67,7 +67,7 @@ class Materials:
         hinges = [
             (Call("max", (_less(column, cut), ZERO)),)
             for column in few
-            for cut in self.cuts(column, columns[column])[::2]
+            for cut in self.cuts(column, columns[column], tuning().candidates.cuts)[1:-1:2]
         ]
         forms: list[tuple[list[tuple[Expression, ...]], float]] = [
             ([(column,) for column in columns], prices.column),
@@ -85,7 +85,8 @@ class Materials:
         codes = {atom.column for atom in self._rules.all_atoms if isinstance(atom, OneOf)}
         for name in sorted(self._dataset.usable, key=lambda name: name not in read):
             if whole.column(name).type.kind == "number" and name not in codes:
-                yield Call("coalesce", (Cell(name), ZERO)) if whole.column(name).missing().any() else Cell(name)
+                has_gaps = whole.column(name).missing()[self._known].any()
+                yield Call("coalesce", (Cell(name), ZERO)) if has_gaps else Cell(name)
 
     def _calendar_tests(self) -> Iterator[Condition]:
         """The weekend, and times of day."""

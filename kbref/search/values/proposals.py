@@ -18,9 +18,11 @@ from kbref.search.values.knobs import (
     are_tiers,
     bends,
     constants,
+    cut_of,
     is_arithmetic,
     is_oddly_placed,
     is_open,
+    item_of,
     thresholds,
     ties,
 )
@@ -49,7 +51,7 @@ class Proposer:
         self._trace, self._loss, self._tuner, self._materials = trace, loss, tuner, materials
         self._knobs, self._prices = tuner.knobs, materials.pool.prices
         self._pull, self._curvature = loss.scouting(trace.output)
-        self._basis = tuner.basis(trace, loss, tuner.free(trace, constants))
+        self._basis = tuner.basis(trace, loss, tuner.knobs.free(trace, constants))
         self._pull = self._pull - self._curvature * (self._basis @ (self._pull @ self._basis))
         self._total = loss.total(trace.output)
         self._number_price = self._prices.place + tuning().values.number_price
@@ -112,15 +114,24 @@ class Proposer:
         places = [at for at in thresholds(trace) if not self._knobs.is_free(trace.parts[at])]
         tied = ties(trace, places)
         # Two branches that meet at one number would otherwise part, and leave a gap.
-        joined = {at for group in tied if len({self._item(one) for one in group}) == 1 for at in group}
+        joined = {at for group in tied if len({item_of(trace, one) for one in group}) == 1 for at in group}
         for group in [*([at] for at in places if at not in joined), *tied]:
             least = price - tuning().values.benefit_of_doubt
-            if found := self._tuner.best_threshold(trace, self._loss, group, self._basis, least):
+            near = self._tuner.best_threshold(trace, self._loss, group, self._basis, least)
+            options = [*filter(None, [near]), *(self._far_cuts(group) if self._knobs.is_score else ())]
+            if found := max(options, key=lambda option: option[1], default=None):
                 number = self._knobs.turned(trace.parts[group[0]], found[0])
                 yield Proposal(found[1] - price, dict.fromkeys(group, number))
 
-    def _item(self, at: int) -> int:
-        return next((one for one in self._trace.above([at]) if isinstance(self._trace.parts[one], Cases)), at)
+    def _far_cuts(self, group: list[int]) -> Iterator[tuple[Number, float]]:
+        """A few thresholds with their exact gains. A long move shifts a score's curve too far for slopes to tell."""
+        trace, room = self._trace, self._knobs.cut_room(self._trace, group)
+        test = trace.users[group[0]][0]
+        measure = cut_of(trace.parts[test])[0]
+        values = trace.values[next(at for at in trace.inputs[test] if at != group[0])]
+        for cut in self._materials.cuts(measure, values, tuning().values.far_cuts):
+            if room.nearest((number := constant(cut, measure, trace.facts.table)).value) == number.value:
+                yield number, self._total - self._loss.total(trace.having(dict.fromkeys(group, number.value)).output)
 
     def _drops(self) -> Iterator[Proposal]:
         trace, price = self._trace, self._prices.place + tuning().evidence.sign_price
@@ -140,7 +151,7 @@ class Proposer:
         trace, price = self._trace, self._prices.place + tuning().evidence.threshold_price
         for at, part in enumerate(trace.parts):
             others: list[OneOf | Among] = []
-            if isinstance(part, OneOf) and is_open(trace, at):
+            if isinstance(part, OneOf) and is_open(trace, at) and self._may_grow(item_of(trace, at)):
                 known = [test.values[0] for test in self._materials.tests_of(part.column) if isinstance(test, OneOf)]
                 fewer = [tuple(one for one in part.values if one != gone) for gone in part.values]
                 more = [(*part.values, new) for new in known if new not in part.values]
@@ -157,6 +168,8 @@ class Proposer:
             for place in trace.inputs[at][: len(cases.tested)]:
                 waiting.append(waiting[-1] & ~trace.holds(place))
             yield from self._tiers(at, cases, slope, waiting)
+            if not self._may_grow(at):
+                continue
             subjects = {subject(atom) for test, _ in cases.tested for atom in atoms(test)}
             if isinstance(cases.otherwise, Number) and (
                 is_small or any(isinstance(test, OneOf) for test, _ in cases.tested)
@@ -170,6 +183,14 @@ class Proposer:
                     lost = trace.having({place: Truth(pack(~waiting[0]))}).output - trace.output
                     for gain, _, other in self._best_tests(np.nan_to_num(lost), is_narrowing=True):
                         yield Proposal(gain - self._prices.place, {place: conjunction([test, other])})
+
+    def _may_grow(self, at: int) -> bool:
+        """A new item counts as one edit, so under a cap on edits it would come to hold all the others."""
+        trace, knobs = self._trace, self._knobs
+        is_new = all(
+            isinstance(one, Number) and not knobs.origin(one) for one in getattr(trace.parts[at], "operands", [None])
+        )
+        return knobs.constraints.limits.max_edits is None or not is_new
 
     def _tiers(self, at: int, cases: Cases, slope: np.ndarray, waiting: Sequence[np.ndarray]) -> Iterator[Proposal]:
         trace, tests = self._trace, [test for test, _ in cases.tested]
@@ -193,7 +214,11 @@ class Proposer:
                 trace.values[trace.inputs[trace.inputs[at][index]][lowest.right is measure]],
                 1 if operator[0] == ">" else -1,
             )
-            options = [new for new in self._materials.cuts(measure, values) if new not in dict(tiers).values()]
+            options = [
+                new
+                for new in self._materials.cuts(measure, values, tuning().candidates.cuts)
+                if new not in dict(tiers).values()
+            ]
             places = [next((place for place, old in tiers if sign * old < sign * new), index + 1) for new in options]
             if not options:
                 continue
@@ -272,9 +297,12 @@ class Proposer:
             user = trace.parts[trace.users[at][0]]
             if isinstance(user, Definition):
                 is_whole = user.name in trace.aim.reads
-                is_place = is_sum(part) or (is_whole and (isinstance(part, Cases) or not self._knobs.is_score))
+                is_rounded_sum = part.word == "round" and is_sum(part.operands[0])
+                takes_terms = isinstance(part, Cases) or not (self._knobs.is_score or is_rounded_sum)
+                is_place = is_sum(part) or (is_whole and takes_terms)
             else:
-                is_place = is_sum(part) and not all(isinstance(term, Cell | Named | Number) for term in part.operands)
+                is_compound = any(term.operands and term.word != "coalesce" for term in part.operands)
+                is_place = is_sum(part) and (is_compound or getattr(user, "word", "") == "round")
             found += [at] * is_place
         return found[:MOST_SUMS]
 

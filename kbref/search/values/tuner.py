@@ -1,16 +1,17 @@
 """Fits the free numbers of a value, and rounds them as far as the rows allow."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from kbref.logic.expressions import Arithmetic, Number
+from kbref.logic.conditions import COMPARISONS
+from kbref.logic.expressions import Number
 from kbref.logic.values import Cases
 from kbref.search.cuts import best_cut, constant
-from kbref.search.values.knobs import Knobs, Room, are_tiers, constants, cut_of, is_oddly_placed, thresholds
+from kbref.search.values.knobs import Knobs, Room, constants, cut_of, is_oddly_placed, item_of, thresholds
 from kbref.search.values.losses import Loss
-from kbref.search.values.reshaping import without_branch, without_term
+from kbref.search.values.tidying import roundness, tidied
 from kbref.search.values.trace import Trace
 from kbref.settings import tuning
 
@@ -19,6 +20,8 @@ MOST_STEPS = 20
 SETTLED = 0.02
 # The loss, in nats, of a row that would be left without a number.
 UNKNOWN = 1e6
+# Gains are divided by each of these, which brings ever rounder thresholds within reach.
+EASES = (1, 2, 4)
 
 
 class Tuner:
@@ -28,11 +31,13 @@ class Tuner:
         self.knobs, self._place = knobs, place
 
     def tuned(self, trace: Trace, loss: Loss, settled: Trace | None = None) -> Trace:
-        """The thresholds that `settled` has too are left where they are."""
-        cuts = [at for at in self.free(trace, thresholds) if not settled or settled.place(trace.parts[at]) is None]
-        free = self.free(trace, constants)
+        """The thresholds that `settled` has too are left where they are, unless they have a new tier beside them."""
+        cuts = self.knobs.free(trace, thresholds)
+        items = {item_of(trace, at) for at in cuts if not settled or settled.place(trace.parts[at]) is None}
+        cuts = [at for at in cuts if item_of(trace, at) in items]
+        free = self.knobs.free(trace, constants)
         rooms = {at: self.knobs.constant_room(trace, at) for at in free}
-        fitted = _fitted(trace, loss, rooms)
+        fitted = _fitted(trace.having({at: rooms[at].nearest(trace.number(at)) for at in free}), loss, rooms)
         if not np.isfinite(fitted.output).all():
             return trace
         new: dict[int, Number] = {}
@@ -43,10 +48,7 @@ class Tuner:
                     new[at] = self.knobs.turned(trace.parts[at], found[0])
                     fitted = _fitted(fitted.having({at: found[0].value}), loss, rooms)
         new |= self._rounded(fitted, loss, rooms)
-        return self._without_idle_parts(trace.of(trace.swapped(new))) if new else trace
-
-    def free(self, trace: Trace, kind: Callable[[Trace], Iterator[int]]) -> list[int]:
-        return [at for at in kind(trace) if self.knobs.is_free(trace.parts[at])]
+        return tidied(trace.of(trace.swapped(new)), self.knobs) if new else trace
 
     def basis(self, trace: Trace, loss: Loss, free: Sequence[int]) -> np.ndarray:
         """The changes to the output that cost nothing, across, each worth one unit of curvature and none alike."""
@@ -85,12 +87,20 @@ class Tuner:
         if curve.max() <= least:
             return None
         room = self.knobs.cut_room(trace, places)
-        found = best_cut(values[rows], np.diff(curve), "<=" if side == "right" else "<", (room.low, room.high))
-        if found is None:
-            return None
-        number = constant(found, measure, trace.facts.table)
-        gain = float(curve[np.searchsorted(values[rows], found, side)])  # type: ignore[call-overload]
-        return (number, gain) if room.low <= number.value <= room.high and gain > least else None
+        # A cut lies among the rows: one past them all would drop its condition without saying so.
+        bounds = max(room.low, float(np.nanmin(values))), min(room.high, float(np.nanmax(values)))
+        cuts = {
+            best_cut(values[rows], np.diff(curve) / ease, "<=" if side == "right" else "<", bounds) for ease in EASES
+        }
+        ordered, spread = values[rows], float(np.nanstd(values))
+        options = [
+            (number, float(curve[ordered.searchsorted(number.value, side)]))  # type: ignore[call-overload]
+            for number in (constant(cut, measure, trace.facts.table) for cut in sorted(cuts - {None}))  # type: ignore[type-var, arg-type]
+            if room.nearest(number.value) == number.value
+            and 0 < np.count_nonzero(COMPARISONS[operator](values, number.value)) < np.isfinite(values).sum()
+        ]
+        options = [option for option in options if option[1] > least]
+        return max(options, key=lambda option: option[1] + roundness(option[0], spread), default=None)
 
     def _rounded(self, trace: Trace, loss: Loss, rooms: dict[int, Room]) -> dict[int, Number]:
         """One at a time, with the others making up for it. Those that may well go back to what they were come first."""
@@ -150,6 +160,8 @@ class Tuner:
         value, origin = trace.number(at), self.knobs.origin(trace.parts[at])
         if origin and abs(value - origin.value) < 8 * error:
             yield origin.value, -saving
+        if abs(value) < 5 * error and room.nearest(0.0) == 0 and not room.step:
+            yield 0.0, -tuning().values.zero_credit
         if room.step:
             counts = range(
                 math.floor(value / room.step) - (not is_smooth), math.ceil(value / room.step) + 1 + (not is_smooth)
@@ -173,24 +185,6 @@ class Tuner:
                     yield option, level * tuning().values.step_price
             if step < max(min(error, size / 10), 1e-9 * size):
                 return
-
-    def _without_idle_parts(self, trace: Trace) -> Trace:
-        """A term whose factor came to 0 is dropped, and so is a branch that gives what the next one would."""
-        for at in self.free(trace, constants):
-            user, number = trace.users[at][0], trace.parts[at]
-            part, shorter = trace.parts[user], None
-            if isinstance(part, Cases):
-                for index, (test, value) in enumerate(part.tested):
-                    after = part.tested[index + 1 :]
-                    is_next = after and are_tiers(test, after[0][0]) and value == after[0][1]
-                    is_last = value == part.otherwise and not any(are_tiers(test, other) for other, _ in after)
-                    if (is_next or is_last) and isinstance(value, Number) and value == number:
-                        shorter = without_branch(trace, user, index, self.knobs.is_score)
-            elif number.value == 0 and isinstance(part, Arithmetic):
-                shorter = without_term(trace, at if part.is_sum else user)
-            if shorter and np.ptp((simpler := trace.of(trace.swapped(shorter))).output - trace.output) < 1e-9:
-                return self._without_idle_parts(simpler)
-        return trace
 
 
 def _normal_equations(
