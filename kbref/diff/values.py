@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher
 
 from kbref.logic.canonical import canonical, subject
-from kbref.logic.conditions import Path, as_cut
+from kbref.logic.conditions import Path, as_cut, atoms
 from kbref.logic.edits import Edit
 from kbref.logic.expressions import Arithmetic, Expression, Number
 from kbref.logic.rewrites import Rewrite, Step, rewritten
@@ -144,7 +144,12 @@ def _subject(branch: Branch) -> Hashable:
     return branch.condition and subject(branch.condition)
 
 
-_KEYS = (_meaning, lambda branch: (_subject(branch), branch.value), _subject)
+def _first_test(branch: Branch) -> Hashable:
+    """A branch that gains or loses a further condition keeps this."""
+    return branch.condition and next(map(subject, atoms(branch.condition)), None)
+
+
+_KEYS = (_meaning, lambda branch: (_subject(branch), branch.value), _subject, _first_test)
 
 
 def _aligned(

@@ -23,6 +23,8 @@ class ValueTuning:
     tie_price: float = 0.5
     # Of two numbers that do the same work, the owner would sooner change a factor than a unit, or a branch than `else`.
     odd_place_price: float = 0.3
+    # A further condition on a branch can mimic most other edits, and is harder to read than any.
+    narrowing_price: float = 3.0
     # Each finer step, from 1 to 0.5 to 0.1, offers about three times as many numbers.
     step_price: float = 1.2
     # A term that the rows cannot tell from nothing is dropped, and not left as `0.006 * bags`.
@@ -54,6 +56,8 @@ class ValueTuning:
     sandwich_credit: float = 2.6
     # An edit may not worsen the owner's own metric by more standard errors than this.
     metric_errors: float = 2.0
+    # Rows that lie this many times further out than the outliers begin have no say in that.
+    typo_reach: float = 5.0
     # Where only the answers judge a value, the edit must also sort the rows better, by this share of its price.
     share_for_sorting: float = 0.5
     # After a score's points change, a band follows them if that mends this many rows.

@@ -20,11 +20,12 @@ from kbref.objective.objective import Objective
 from kbref.objective.prices import Prices
 from kbref.search.sampler import stratified_sample
 from kbref.search.values.bands import Answered, bands_of, measured
-from kbref.search.values.greedy import ValueSearch
+from kbref.search.values.greedy import Propose, ValueSearch
 from kbref.search.values.guard import Guard
 from kbref.search.values.knobs import Knobs
 from kbref.search.values.losses import ESTIMATE_LOSSES, Logistic, Loss
 from kbref.search.values.materials import Materials
+from kbref.search.values.proposals import proposals_by_slopes
 from kbref.search.values.trace import Trace
 from kbref.search.values.tuner import Tuner
 from kbref.settings import tuning
@@ -32,14 +33,16 @@ from kbref.settings import tuning
 FEWEST_ROWS = 4
 
 
-def revised_values(constraints: Constraints, objective: Objective | None, seed: int) -> RuleBase:
+def revised_values(
+    constraints: Constraints, objective: Objective | None, seed: int, propose: Propose = proposals_by_slopes
+) -> RuleBase:
     """The rules with their values revised, the concepts beneath those, and the bands that had to follow."""
     rules = constraints.original
     if 0 in (constraints.limits.max_edits, constraints.limits.max_conditions):
         return rules
     with np.errstate(all="ignore"):
         for aim, label in _aims(constraints.original):
-            rules = _revised(rules, aim, label, constraints, objective, np.random.default_rng(seed))
+            rules = _revised(rules, aim, label, constraints, objective, np.random.default_rng(seed), propose)
     return rules
 
 
@@ -64,6 +67,7 @@ def _revised(
     constraints: Constraints,
     objective: Objective | None,
     random: np.random.Generator,
+    propose: Propose,
 ) -> RuleBase:
     whole = constraints.dataset
     is_answered = label is None and not rules.estimate
@@ -86,7 +90,7 @@ def _revised(
         return rules
     guard = Guard(given, bands, loss, constraints, objective)
     tuner = Tuner(Knobs(given, constraints, is_score=not rules.estimate), prices.place)
-    found = ValueSearch(loss, tuner, Materials(rules, dataset, facts, prices, guard.known), guard).run()
+    found = ValueSearch(loss, tuner, Materials(rules, dataset, facts, prices, guard.known), guard, propose).run()
     # By way of its edits, a value keeps the order of terms that the file will have.
     return (found.edits and guard.finished(given.of(apply_edits(rules, found.edits)))) or rules
 

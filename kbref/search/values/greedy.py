@@ -1,6 +1,6 @@
 """Makes the edit to a value that pays best, undoes those that no longer pay, and so on until none is left."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,14 @@ from kbref.search.values.guard import Guard
 from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
 from kbref.search.values.pricing import price_of
-from kbref.search.values.proposals import Proposer
+from kbref.search.values.proposals import Proposal
 from kbref.search.values.reshaping import Swaps
 from kbref.search.values.trace import Trace
 from kbref.search.values.tuner import Tuner
 from kbref.settings import tuning
+
+# Gives rounds of proposals for a version. A later round is tried only if none of those before it pays.
+Propose = Callable[[Trace, Loss, Tuner, Materials], Iterable[list[Proposal]]]
 
 
 class Version(NamedTuple):
@@ -25,8 +28,8 @@ class Version(NamedTuple):
 
 
 class ValueSearch:
-    def __init__(self, loss: Loss, tuner: Tuner, materials: Materials, guard: Guard) -> None:
-        self._loss, self._tuner, self._materials, self._guard = loss, tuner, materials, guard
+    def __init__(self, loss: Loss, tuner: Tuner, materials: Materials, guard: Guard, propose: Propose) -> None:
+        self._loss, self._tuner, self._materials, self._guard, self._propose = loss, tuner, materials, guard, propose
         self._given = Version(tuner.knobs.given, [], 0.0)
 
     def run(self) -> Version:
@@ -45,12 +48,18 @@ class ValueSearch:
         return current if current.edits and self._predicts(current) else self._given
 
     def _extended(self, current: Version, barred: Version | None = None) -> Version | None:
+        loss = self._loss.at(current.trace.output)
+        rounds = self._propose(current.trace, loss, self._tuner, self._materials)
+        return next(filter(None, (self._with_best(current, loss, proposals, barred) for proposals in rounds)), None)
+
+    def _with_best(
+        self, current: Version, loss: Loss, proposals: list[Proposal], barred: Version | None
+    ) -> Version | None:
         """With the best proposal, and then with any other that paid and still does."""
         settings, trace = tuning().values, current.trace
-        loss = self._loss.at(trace.output)
         paying: list[tuple[float, Version, Swaps]] = []
         failures = refusals = 0
-        for proposal in Proposer(trace, loss, self._tuner, self._materials).proposals():
+        for proposal in proposals:
             version = self._version(trace.of(trace.swapped(proposal.swaps)), loss, trace)
             if version is None or (barred and version.trace.rules == barred.trace.rules):
                 refusals += 1

@@ -116,6 +116,7 @@ class Residuals(Loss):
         self._least = PRECISION * (float(np.abs(self.target).mean()) or 1.0)
         self._scales: np.ndarray | float = 1.0
         self._unit = self._sum = self._floor = 1.0
+        self._reach = np.inf
 
     @abstractmethod
     def _error(self, values: np.ndarray) -> np.ndarray:
@@ -146,6 +147,8 @@ class Residuals(Loss):
         """Noise is seldom as it is modelled, so the gain must also be large beside its own spread over the rows."""
         settings, gains = tuning().values, self.rows(before) - self.rows(after)
         plain, weights = self._error(before) - self._error(after), np.where(self.weights > 0, self.weights, 1)
+        # A few mistyped amounts would outweigh all the other rows.
+        plain[np.abs(self.target - before) / self._scales > settings.typo_reach * self._reach] = 0
         # With a weight that stands for copies, the spread is that of whole rows.
         spread = gains @ gains / min(1.0, float(weights @ weights / weights.sum()))
         is_broad = settings.sandwich_credit * max(gains.sum(), 0) ** 2 > price * spread
@@ -168,8 +171,6 @@ class Residuals(Loss):
 
 class Squares(Residuals):
     """Squared error, but that past `_reach` a residual counts by its logarithm."""
-
-    _reach = np.inf
 
     def newton(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         pull, curvature = self.bold(values)

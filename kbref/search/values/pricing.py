@@ -39,7 +39,9 @@ def _price(edit: Edit, prices: Prices) -> float:
         return prices.of(edit)
     whole, steps = edit.rewrite.before.expression, edit.rewrite.steps
     if all(step.new is None for step in steps):
-        return prices.place + evidence.sign_price
+        # Dropping a tier is moving its cut onto the next one.
+        is_tier = isinstance(steps[0].old, Branch) and as_cut(edit.removed[0])
+        return prices.place + evidence.sign_price + evidence.threshold_price * bool(is_tier)
     if edit.kind == "change_points":
         is_else = any(_is_else(part_at(whole, step.path[:-1]), step) for step in steps if step.path)
         further = settings.further_number_price * (len(steps) - 1)
@@ -48,12 +50,12 @@ def _price(edit: Edit, prices: Prices) -> float:
     tested = {subject(atom) for test in edit.removed for atom in atoms(test)}
     if isinstance(step.new, Branch) and isinstance(cases := part_at(whole, step.path), Cases):
         tested |= {subject(atom) for test, _ in cases.tested for atom in atoms(test)}
-    price = prices.place
+    price, known = prices.place, len(tested)
     for atom in edit.new_atoms:
         price += prices.detail(atom) + prices.column * (subject(atom) not in tested)
         tested.add(subject(atom))
     if isinstance(step.new, Branch) and step.old:
-        return max(price, prices.place + evidence.threshold_price)
+        return max(price, prices.place + evidence.threshold_price) + settings.narrowing_price * (len(tested) > known)
     old, new = (list(expression_of(part).parts()) if part else [] for part in (step.old, step.new))
     names, numbers = (
         [part for part in new if not part.operands and bool(part.reads) is reads] for reads in (True, False)

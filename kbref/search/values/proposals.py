@@ -46,7 +46,11 @@ class Proposal(NamedTuple):
     swaps: Swaps
 
 
-class Proposer:
+def proposals_by_slopes(trace: Trace, loss: Loss, tuner: Tuner, materials: Materials) -> Iterator[list[Proposal]]:
+    return _Proposer(trace, loss, tuner, materials).rounds()
+
+
+class _Proposer:
     def __init__(self, trace: Trace, loss: Loss, tuner: Tuner, materials: Materials) -> None:
         self._trace, self._loss, self._tuner, self._materials = trace, loss, tuner, materials
         self._knobs, self._prices = tuner.knobs, materials.pool.prices
@@ -56,13 +60,12 @@ class Proposer:
         self._total = loss.total(trace.output)
         self._number_price = self._prices.place + tuning().values.number_price
 
-    def proposals(self) -> list[Proposal]:
-        """The best first."""
-        kinds = self._constants, self._thresholds, self._drops, self._lists, self._branches, self._terms
-        found = [
-            proposal for kind in kinds for proposal in kind() if proposal.worth > -tuning().values.benefit_of_doubt
-        ]
-        return sorted(found, key=lambda proposal: -proposal.worth)
+    def rounds(self) -> Iterator[list[Proposal]]:
+        """The best first. Conditions are narrowed only if nothing else pays, so that items stay apart."""
+        plain = self._constants, self._thresholds, self._drops, self._lists, self._branches, self._terms
+        for kinds in (plain, [self._narrowings]):
+            found = [one for kind in kinds for one in kind() if one.worth > -tuning().values.benefit_of_doubt]
+            yield sorted(found, key=lambda proposal: -proposal.worth)
 
     def _constants(self) -> Iterator[Proposal]:
         trace, settings = self._trace, tuning().values
@@ -160,9 +163,8 @@ class Proposer:
                 yield Proposal(self._gain_of(trace.having({at: trace.facts.truth(other)})) - price, {at: other})
 
     def _branches(self) -> Iterator[Proposal]:
-        """A further tier or case in a `cases`, or a further condition on a branch."""
-        trace, settings = self._trace, tuning().values
-        is_small = sum(len(cases.tested) for _, cases in self._cases) <= settings.most_branches_narrowed
+        """A further tier or case in a `cases`."""
+        trace = self._trace
         for at, cases in self._cases:
             slope, waiting = trace.slope(at), [np.ones(trace.facts.rows, bool)]
             for place in trace.inputs[at][: len(cases.tested)]:
@@ -172,24 +174,31 @@ class Proposer:
                 continue
             subjects = {subject(atom) for test, _ in cases.tested for atom in atoms(test)}
             if isinstance(cases.otherwise, Number) and (
-                is_small or any(isinstance(test, OneOf) for test, _ in cases.tested)
+                self._is_small or any(isinstance(test, OneOf) for test, _ in cases.tested)
             ):
                 for gain, move, test in self._best_tests(slope * waiting[-1], subjects):
                     branch = Branch(test, Number(cases.otherwise.value + move))
                     yield Proposal(gain - self._number_price, {at: _with_branch(cases, len(cases.tested), branch)})
-            for index, (test, _) in enumerate(cases.tested):
-                place = trace.inputs[at][index]
-                if is_small or self._knobs.given.place(test) is None:
-                    lost = trace.having({place: Truth(pack(~waiting[0]))}).output - trace.output
+
+    def _narrowings(self) -> Iterator[Proposal]:
+        """A further condition on a branch."""
+        trace, never = self._trace, Truth(pack(np.zeros(self._trace.facts.rows, bool)))
+        for at, cases in self._cases:
+            for place, (test, _) in zip(trace.inputs[at], cases.tested, strict=False):
+                if self._may_grow(at) and (self._is_small or self._knobs.given.place(test) is None):
+                    lost = trace.having({place: never}).output - trace.output
                     for gain, _, other in self._best_tests(np.nan_to_num(lost), is_narrowing=True):
                         yield Proposal(gain - self._prices.place, {place: conjunction([test, other])})
+
+    @cached_property
+    def _is_small(self) -> bool:
+        return sum(len(cases.tested) for _, cases in self._cases) <= tuning().values.most_branches_narrowed
 
     def _may_grow(self, at: int) -> bool:
         """A new item counts as one edit, so under a cap on edits it would come to hold all the others."""
         trace, knobs = self._trace, self._knobs
-        is_new = all(
-            isinstance(one, Number) and not knobs.origin(one) for one in getattr(trace.parts[at], "operands", [None])
-        )
+        values = cases.operands if isinstance(cases := trace.parts[at], Cases) else ()
+        is_new = values and all(isinstance(value, Number) and not knobs.origin(value) for value in values)
         return knobs.constraints.limits.max_edits is None or not is_new
 
     def _tiers(self, at: int, cases: Cases, slope: np.ndarray, waiting: Sequence[np.ndarray]) -> Iterator[Proposal]:
@@ -381,11 +390,11 @@ class Proposer:
         return float(pulls @ np.linalg.solve(columns.T @ columns + 1e-7 * np.eye(len(pulls)), pulls)) / 2
 
     def _gain_of(self, changed: Trace) -> float:
-        """With what the free numbers can make up for."""
+        """With what the curve of a score, or the free numbers of an estimate, can make up for."""
         loss, now, then = self._loss, self._trace.output, changed.output
         if not np.isfinite(then).all():
             return -np.inf
-        if loss.smooth is not loss:
+        if self._knobs.is_score:
             return self._total - loss.total(then)
         made_up = (loss.scouting(then)[0] - loss.scouting(now)[0]) @ self._basis
         return float(np.sum(loss.rows(now) - loss.rows(then)) + made_up @ made_up / 2)

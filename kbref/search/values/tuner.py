@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -22,6 +23,8 @@ SETTLED = 0.02
 UNKNOWN = 1e6
 # Gains are divided by each of these, which brings ever rounder thresholds within reach.
 EASES = (1, 2, 4)
+# The most nats that a threshold may lose by going to a rounder number.
+ROUNDING = 4.0
 
 
 class Tuner:
@@ -44,7 +47,7 @@ class Tuner:
         for _ in range(2 if free and cuts else 1):
             for at in cuts:
                 local = loss.at(fitted.output)
-                if found := self.best_threshold(fitted, local, [at], self.basis(fitted, local, free)):
+                if found := self.best_threshold(fitted, local, [at], self.basis(fitted, local, free), -ROUNDING):
                     new[at] = self.knobs.turned(trace.parts[at], found[0])
                     fitted = _fitted(fitted.having({at: found[0].value}), loss, rooms)
         new |= self._rounded(fitted, loss, rooms)
@@ -62,13 +65,13 @@ class Tuner:
         return np.asarray(stacked @ (axes[:, spreads > 1e-8] / np.sqrt(spreads[spreads > 1e-8]) / sizes[:, None]))
 
     def best_threshold(
-        self, trace: Trace, loss: Loss, places: list[int], basis: np.ndarray, least: float = -math.inf
+        self, trace: Trace, loss: Loss, places: list[int], basis: np.ndarray, least: float
     ) -> tuple[Number, float] | None:
         """One threshold for these places, and about how many nats it gains. None if none gains `least`."""
         test = trace.users[places[0]][0]
         measure, operator, _ = cut_of(trace.parts[test])
         values = trace.values[next(at for at in trace.inputs[test] if at != places[0])]
-        side = "right" if operator in ("<=", ">") else "left"
+        side: Literal["left", "right"] = "right" if operator in ("<=", ">") else "left"
         is_below = values <= trace.number(places[0]) if side == "right" else values < trace.number(places[0])
         below, above = (trace.having(dict.fromkeys(places, edge)).output for edge in (math.inf, -math.inf))
         now, turned = trace.output, np.where(is_below, above, below)
@@ -89,17 +92,25 @@ class Tuner:
         room = self.knobs.cut_room(trace, places)
         # A cut lies among the rows: one past them all would drop its condition without saying so.
         bounds = max(room.low, float(np.nanmin(values))), min(room.high, float(np.nanmax(values)))
-        cuts = {
-            best_cut(values[rows], np.diff(curve) / ease, "<=" if side == "right" else "<", bounds) for ease in EASES
-        }
-        ordered, spread = values[rows], float(np.nanstd(values))
+        ordered, spread, is_score = values[rows], float(np.nanstd(values)), self.knobs.is_score
+        steps = [np.diff(curve) / ease for ease in EASES]
+        # Over a long move, slopes overstate what a score's curve makes up for. So its cuts are judged exactly.
+        steps += [np.diff(moved[:, 0]) / ease for ease in EASES[::2] if is_score]
+        cuts = {best_cut(ordered, own, "<=" if side == "right" else "<", bounds) for own in steps}
+
+        def gain(cut: float) -> float:
+            if is_score:
+                return loss.total(now) - loss.total(trace.having(dict.fromkeys(places, cut)).output)
+            return float(curve[ordered.searchsorted(cut, side)])
+
+        numbers = [constant(cut, measure, trace.facts.table) for cut in sorted(cut for cut in cuts if cut is not None)]
         options = [
-            (number, float(curve[ordered.searchsorted(number.value, side)]))  # type: ignore[call-overload]
-            for number in (constant(cut, measure, trace.facts.table) for cut in sorted(cuts - {None}))  # type: ignore[type-var, arg-type]
+            (number, found)
+            for number in numbers
             if room.nearest(number.value) == number.value
             and 0 < np.count_nonzero(COMPARISONS[operator](values, number.value)) < np.isfinite(values).sum()
+            and (found := gain(number.value)) > least
         ]
-        options = [option for option in options if option[1] > least]
         return max(options, key=lambda option: option[1] + roundness(option[0], spread), default=None)
 
     def _rounded(self, trace: Trace, loss: Loss, rooms: dict[int, Room]) -> dict[int, Number]:
