@@ -95,6 +95,8 @@ def test_risks_hold_on_new_rows_and_tiers_share_one_cases():
 def test_random_labels_change_nothing(kbref):
     for seed in range(4):
         assert not scored(RULES, with_labels(patients(400, seed), -1.0, seed + 10)).values
+    rare = with_labels(patients(100), -2.5)
+    assert not scored(":- target(ill).", rare).values and "ward" not in format_rules(scored(RULES, rare))
     frame = with_labels(patients(300), -1.0, 7)
     frame.to_csv("rows.csv", index=False)
     Path("rules.kb").write_text(RULES)

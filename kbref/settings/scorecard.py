@@ -36,11 +36,11 @@ class ScorecardTuning:
     # With so few rows of the rarer class, the owner's conditions need only be likelier than chance. Fewer rows lower
     # the bar, since the owner then knows more than they do, and more raise it.
     few_cases: float = 15.0
-    # All the columns together need at least this many nats.
+    # All the columns together need at least this many nats. With 2, real tables of 100 rows too often got no score.
     least_evidence: float = 1.0
     # A column that the rules do not read needs these log odds that it matters, with this share of the first three
     # priors. Without that, one column of pure noise in five got a point, and AUC was no better.
-    # Where the rules read no column, even odds are enough: more cost such scores several points of AUC.
+    # Where the rules read no column, few rows lower the bar, or such scores would lose several points of AUC.
     new_evidence: float = 2.0
     new_share: float = 0.4
 

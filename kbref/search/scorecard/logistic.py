@@ -21,6 +21,11 @@ class Labels(NamedTuple):
         """The log odds of a case."""
         return float(np.log((self.weights @ self.risks + 0.5) / (self.weights @ (1 - self.risks) + 0.5)))
 
+    @property
+    def rarer(self) -> float:
+        """The rows of the smaller class."""
+        return float(min(self.weights @ self.risks, self.weights @ (1 - self.risks)))
+
     def losses(self, odds: np.ndarray) -> np.ndarray:
         """In nats for each row, from its log odds."""
         return self.weights * (np.maximum(odds, 0) + np.log1p(np.exp(-np.abs(odds))) - self.risks * odds)

@@ -16,21 +16,13 @@ from kbref.logic.conditions import Compare, Condition, as_cut
 from kbref.logic.expressions import DOWN, UP
 from kbref.objective.chance import surprise
 from kbref.search.cuts import best_cut, constant
-from kbref.search.scorecard.logistic import CLOSE_ENOUGH, WIDE, Labels, Posterior, chances, fit_logistic
+from kbref.search.scorecard.evidence import Feature, beats_chance, design, new_column_bar, relevance
+from kbref.search.scorecard.logistic import Labels, Posterior, fit_logistic
 from kbref.search.scorecard.scope import Scope
 from kbref.settings import tuning
 
 # Time grows with the cube of their number, so of a wide table only the tests that look best alone are kept.
 MOST_TESTS = 600
-
-
-class Feature(NamedTuple):
-    """`spread` and `mean` are its weight's prior. The spreads of one `group` are scaled together; of None, never."""
-
-    values: np.ndarray
-    spread: float
-    group: Hashable = None
-    mean: float = 0.0
 
 
 class Lesson(NamedTuple):
@@ -45,7 +37,7 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
     settings, real = tuning().scorecard, len(labels.risks)
     share = 1 / math.sqrt(len(set(map(subject, tests))) or 1)
     links = {test: _link(rows.holds(test)[:real], labels) for test in [*tests, *scope.owners]}
-    is_screened = len(tests) > MOST_TESTS
+    is_screened, screening = len(tests) > MOST_TESTS, math.log(max(1, len(tests) / MOST_TESTS))
     if is_screened:
         best = set(sorted(tests, key=links.__getitem__)[-MOST_TESTS:])
         tests = [test for test in tests if test in best]
@@ -65,65 +57,19 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
     counts = [
         Feature(_standard(np.sum(parts, 0), real), settings.count, mean=settings.count_mean)
         for parts in (own, leaning)
-        if parts
+        if np.ptp(np.sum(parts, 0)) > 0
     ]
     features += counts
     # Tests that were kept for looking good would seem to beat chance together.
-    if not _beats_chance(list(links.values()), counts, [] if is_screened else features, labels):
+    if not beats_chance(list(links.values()), counts, [] if is_screened else features, labels):
         return None
     odds, fitted = _learned(features, labels, 1 if is_screened else math.inf)
     effects = dict(zip([*tests, *sharp], fitted.weights[1:].tolist(), strict=False))
-    new = dict.fromkeys(subject(test) for test in tests if scope.is_new(test))
-    relevance = _relevance(
-        [key for key in new if key not in map(subject, sharp)], features, counts, fitted, labels, share
-    )
-    needed = settings.new_evidence if scope.given else 0
-    return Lesson(
-        odds, {test: effect for test, effect in effects.items() if relevance.get(subject(test), math.inf) > needed}
-    )
-
-
-def _relevance(
-    new: Sequence[Hashable],
-    features: Sequence[Feature],
-    counts: Sequence[Feature],
-    fitted: Posterior,
-    labels: Labels,
-    share: float,
-) -> dict[Hashable, float]:
-    """The log odds that each of the `new` groups matters, beside the owner's `counts` or beside all `features`.
-
-    The first alone misses a column that another masks, and the second misses columns that stand in for each other.
-    """
-    settings, gains = tuning().scorecard, np.zeros(len(new))
-    base, covariance = _evidence(counts, labels), np.linalg.inv(fitted.curvature)
-    for number, key in enumerate(new):
-        at = np.flatnonzero([False, *(feature.group == key for feature in features)])
-        own = [one._replace(spread=one.spread / share * settings.new_share) for one in features if one.group == key]
-        # Savage and Dickey's ratio, with this prior in place of the learned one.
-        precision, prior = np.linalg.inv(covariance[np.ix_(at, at)]), np.array([one.spread**-2 for one in own])
-        slope, curvature = precision @ fitted.weights[at], precision + np.diag(prior - fitted.precisions[at])
-        beside_all = slope @ np.linalg.solve(curvature, slope) - np.linalg.slogdet(curvature / prior)[1]
-        gains[number] = max(_evidence([*counts, *own], labels) - base, beside_all / 2)
-    # Among many idle columns some look good by luck, so the odds that a column matters are learned too.
-    odds = 0.0
-    for _ in range(settings.updates):
-        useful = chances(gains + odds).sum()
-        odds = math.log((useful + 1) / (len(new) - useful + 1))
-    return dict(zip(new, (gains + odds).tolist(), strict=True))
-
-
-def _beats_chance(
-    links: Sequence[float], counts: Sequence[Feature], features: Sequence[Feature], labels: Labels
-) -> bool:
-    """One condition does alone, allowing for how many were tried; or the owner's counts do, or all the features."""
-    signal = tuning().evidence.signal
-    if links and max(links) > signal + math.log(len(links)):
-        return True
-    rarer = min(labels.weights @ labels.risks, labels.weights @ (1 - labels.risks))
-    needed = min(math.log(rarer / tuning().scorecard.few_cases), signal)
-    models = (counts, needed), (features, max(needed, tuning().scorecard.least_evidence))
-    return any(_evidence(model, labels) > bar + CLOSE_ENOUGH for model, bar in models if model)
+    jumps = set(map(subject, sharp))
+    new = list(dict.fromkeys(subject(test) for test in tests if scope.is_new(test) and subject(test) not in jumps))
+    bar = new_column_bar(labels, bool(scope.given)) + screening
+    idle = {key for key, found in relevance(new, features, counts, fitted, labels, share).items() if found <= bar}
+    return Lesson(odds, {test: effect for test, effect in effects.items() if subject(test) not in idle})
 
 
 def _sharper(test: Condition, scope: Scope, rows: Evaluation, labels: Labels, link: float) -> Condition | None:
@@ -167,25 +113,10 @@ def _standard(values: np.ndarray, real: int) -> np.ndarray:
     return values / spread if spread > 1e-6 else values * 0.0
 
 
-def _design(features: Sequence[Feature], real: int, rows: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The inputs for so many rows, and the precisions and means of their priors. The intercept comes first."""
-    inputs = np.array([np.ones(rows), *(feature.values[:rows] for feature in features)], np.float32)
-    inputs[1:] -= inputs[1:, :real].mean(1, keepdims=True)
-    precisions = np.array([WIDE, *(feature.spread**-2 for feature in features)])
-    return inputs, precisions, np.array([0, *(feature.mean for feature in features)])
-
-
-def _evidence(features: Sequence[Feature], labels: Labels) -> float:
-    """The log of the Bayes factor against chance."""
-    inputs, precisions, means = _design(features, len(labels.risks), len(labels.risks))
-    chance = fit_logistic(inputs[:1], labels, precisions[:1])
-    return fit_logistic(inputs, labels, precisions, means).evidence - chance.evidence
-
-
 def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> tuple[np.ndarray, Posterior]:
     """The log odds of every row, drawn in by the doubt about them; and the fit."""
     settings, real = tuning().scorecard, len(labels.risks)
-    inputs, precisions, means = _design(features, real, len(features[0].values))
+    inputs, precisions, means = design(features, real, len(features[0].values))
     numbers: dict[Hashable, int] = {None: 0}
     groups = np.array([0, *(numbers.setdefault(feature.group, len(numbers)) for feature in features)])
     seen = np.ascontiguousarray(inputs[:, :real])
