@@ -37,7 +37,8 @@ def summary(result: Result) -> Iterator[str]:
     if "label" not in held or ("answers" in held and not result.job.new_score):
         yield from _scores(held.get("answers", held), strays)
         yield from [""] * ("risks" in held)
-    for found in result.validation.held_out.numbers:
+    for at, found in enumerate(result.validation.held_out.numbers):
+        yield from [""] * bool(at)
         yield from held_out_in_words(found.as_json(), held["from"])
     if strays and "label" in held:
         yield f"Any change comes from edits made on {counted(strays, 'fold')}; the written file scores as given."

@@ -59,8 +59,10 @@ class Objective:
         by_chance = self.score(before + random_flips(before - self.frozen, moves))
         if by_chance <= self.score(before):
             return np.inf
-        is_ahead = self.score(after) > by_chance
-        return tuning().evidence.contrast_credit * flips.contrast(before - self.frozen) if is_ahead else 0.0
+        is_ahead, settings = self.score(after) > by_chance, tuning().evidence
+        credit = settings.contrast_credit * flips.contrast(before - self.frozen) if is_ahead else 0.0
+        # A policy's gain is weighed in standard errors, not in nats, so rows that clearly differ earn all of it.
+        return np.inf if self.shares and credit > tuning().policies.clear_contrast else credit
 
     def rates_reached(self, found: np.ndarray, classes: Sequence[str]) -> list[dict[str, Any]]:
         return [rate.as_json(classes) | {"reached": float(rate.measured(found))} for rate in self.rates]
@@ -98,6 +100,7 @@ class Objective:
             stack[:, label] += step * np.eye(answers, found.shape[1])
             values = self.metric(stack[:, :-1]) + self.penalty_weight * sum(rate.slack(stack) for rate in pressed)
             values = values - self.shares.pull * self.shares.excess(stack) if self.shares else values
+            values = values - step * self.shares.shadow[:answers] / sizes.sum() if self.shares else values
             slopes[label] = (values - values.max()) / step
         return slopes
 

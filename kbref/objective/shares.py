@@ -15,10 +15,14 @@ from kbref.settings import tuning
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    """Each action's share lies between `low` and `high`. `pull` is what a unit beyond them costs, in the metric."""
+    """Each action's share lies between `low` and `high`. `pull` is what a unit beyond them costs, in the metric.
+
+    `shadow` is what one more row of each action is charged when edits are proposed.
+    """
 
     low: np.ndarray
     high: np.ndarray
+    shadow: np.ndarray
     pull: float = 0.0
 
     @staticmethod
@@ -42,7 +46,7 @@ class Shares:
             room = settings.share_tolerance - float(rate.slack(given)) if word == "max_alert_rate" else 1
             floor = min(least[rate.label], settings.least_part_kept * rate.limit.rate)
             low, high = np.where(own, np.maximum(low - room, floor), low), np.where(own, high, high + room)
-        return Shares(low, high)
+        return Shares(low, high, _shadow_prices(limits, dataset, given))
 
     def excess(self, found: np.ndarray) -> np.ndarray:
         """How far the actions lie outside their bounds, in a tally or in a stack of them."""
@@ -59,6 +63,19 @@ def unpriced(limits: Limits, dataset: Dataset) -> list[int]:
     }
     priced = {find_action(name, dataset.classes, dataset.actions, "a limit") for name in named if name is not None}
     return [action for action in dataset.actions if action not in priced]
+
+
+def _shadow_prices(limits: Limits, dataset: Dataset, given: np.ndarray) -> np.ndarray:
+    """A free action would draw every edit, though its share is fixed.
+
+    So it is charged what its rows would cost under the cheapest action that has a price.
+    """
+    prices, free = np.zeros(len(dataset.actions)), unpriced(limits, dataset)
+    if priced := [action for action in dataset.actions if action not in free]:
+        costs = cost_matrix(limits.cost, dataset.classes, dataset.actions)[:, priced]
+        for action in free:
+            prices[action] = (given[:-1, action] @ costs).min() / (given[:-1, action].sum() or 1)
+    return prices
 
 
 def dominated(limits: Limits, dataset: Dataset) -> list[int]:

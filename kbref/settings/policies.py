@@ -19,7 +19,9 @@ class PolicyTuning:
     # A gain must beat this share of the standard errors that the best blind edit would reach. At 0.7 the costs on
     # real tables stayed 4% higher, and at 0.55 sound policies were still left alone.
     share_of_luck: float = 0.55
-
+    # Where moving rows at random would gain too, the moved rows must differ from the rest by this many nats.
+    # That is about the price of a new rule of three conditions.
+    clear_contrast: float = 18.0
     # A move that upsets the shares is made up for by others. So many such moves are followed up in each round,
     exchanges_tried: int = 3
     # each by one more move for each of these pulls toward the shares, in units of the metric.
