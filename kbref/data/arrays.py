@@ -4,9 +4,9 @@
 of a small command, so the crossings that every file needs go through buffers instead.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,13 @@ TEXT = pa.large_string()
 # Where texts have decimal commas, this is the point of a stored fraction that had to become a text among them.
 # It is read as the decimal mark, and shown as a plain point.
 STORED_POINT = "\N{SMALL FULL STOP}"
+
+
+class Numerals(NamedTuple):
+    """Texts that are all plain numbers or marks of a gap, already read. `texts` fetches them, which may be slow."""
+
+    numbers: np.ndarray
+    texts: Callable[[], pa.Array]
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -123,4 +130,6 @@ def code_type(count: int) -> np.dtype:
 
 def spread(values: np.ndarray, codes: np.ndarray, fill: float) -> np.ndarray:
     """The value for each code, and `fill` for the code -1."""
+    if fill == -1 and values.dtype.kind == "i" and np.array_equal(values, np.arange(len(values))):
+        return codes.astype(values.dtype, copy=False)
     return np.append(values, np.array(fill, values.dtype)).take(codes)

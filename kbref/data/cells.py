@@ -11,13 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kbref.data import arrays, dates, spellings
-from kbref.data.arrays import from_numpy, from_texts, spread, to_numpy
+from kbref.data.arrays import Numerals, from_numpy, from_texts, spread, to_numpy
 from kbref.data.spellings import Notation, Reading
 from kbref.errors import InputError, InputWarning
 from kbref.logic.columns import ColumnType, Kind
 from kbref.logic.scalars import MISSING_MARKERS, RIVAL_FORMATS, TRUTH, short_years
 from kbref.logic.words import format_name
 
+# Most answers about a column show in its first rows, which spares a pass over the others.
+ROWS_PROBED = 2_000
 NUMBER, TEXT = ColumnType("number"), ColumnType("text")
 _AMBIGUOUS_NUMBER = "is a different number with a decimal comma and a decimal point; say which with --decimal"
 
@@ -29,14 +31,30 @@ def row_place(row: int) -> str:
 @dataclass(frozen=True, eq=False)
 class Cells:
     name: str
-    array: pa.Array
+    stored: pa.Array | Numerals
     place: Callable[[int], str] = row_place
     notation: Notation = field(default_factory=Notation)
     markers: frozenset[str] = MISSING_MARKERS
 
+    def __len__(self) -> int:
+        return len(self.stored.numbers if isinstance(self.stored, Numerals) else self.stored)
+
+    @cached_property
+    def array(self) -> pa.Array:
+        return self.stored.texts() if isinstance(self.stored, Numerals) else self.stored
+
+    @cached_property
+    def plain(self) -> np.ndarray | None:
+        """The texts as numbers, if the reader has those and they are beyond doubt. That spares finding `words`."""
+        if not isinstance(self.stored, Numerals) or self.markers != MISSING_MARKERS or self._may_have_commas:
+            return None
+        return self.stored.numbers
+
     @cached_property
     def native(self) -> np.ndarray | None:
         """The cells as float64, unless they are stored as text or would lose digits."""
+        if isinstance(self.stored, Numerals):
+            return None
         array = self.array
         if pa.types.is_dictionary(array.type):
             entries = Cells(self.name, array.dictionary).native
@@ -61,6 +79,10 @@ class Cells:
         return self.array.type.value_type if pa.types.is_dictionary(self.array.type) else self.array.type
 
     @property
+    def holds_booleans(self) -> bool:
+        return not isinstance(self.stored, Numerals) and self.stored.type == pa.bool_()
+
+    @property
     def holds_dates(self) -> bool:
         return pa.types.is_date(self._stored_type) or pa.types.is_timestamp(self._stored_type)
 
@@ -78,7 +100,9 @@ class Cells:
             slots, texts = np.arange(len(array)), arrays.as_text(array)
         texts = spellings.tidied(texts)
         occurs = np.zeros(len(texts) + 1, bool)
-        occurs[slots] = True
+        occurs[slots[:ROWS_PROBED]] = True
+        if not occurs[:-1].all():
+            occurs[slots] = True
         marked = to_numpy(pc.is_in(texts, from_texts(list(self.markers))))
         kept = occurs[:-1] & to_numpy(texts.is_valid()) & ~marked
         moved = np.where(kept, np.cumsum(kept) - 1, -1).astype(arrays.code_type(len(texts)))
@@ -86,7 +110,10 @@ class Cells:
 
     @cached_property
     def missing(self) -> np.ndarray:
-        return self.words[0] < 0 if self.native is None else np.isnan(self.native)
+        if self.holds_booleans:
+            return to_numpy(self.array.is_null())
+        numbers = self.plain if self.native is None else self.native
+        return self.words[0] < 0 if numbers is None else np.isnan(numbers)
 
     @cached_property
     def inferred(self) -> ColumnType:
@@ -154,6 +181,10 @@ class Cells:
         """Raises at a cell that is no number."""
         if self.native is not None:
             return self.native
+        if self.plain is not None:
+            if (self.name, "number") not in self.notation.styles and (np.floor(self.plain) < self.plain).any():
+                self.notation.styles[self.name, "number"] = ["."]
+            return self.plain
         readings = self._number_readings
         if readings[0].misfits:
             # A boolean that was saved as text is still 1 or 0.
@@ -242,7 +273,7 @@ class Cells:
             if (np.fmin.reduce(rivals) < values[shaped]).any() or np.isinf(values).any():
                 # The other dates may settle the order of day and month.
                 rows = np.flatnonzero(~spread(np.isnan(values), slots, True))
-                part = replace(self, array=self.array.take(from_numpy(rows)), place=lambda row: self.place(rows[row]))
+                part = replace(self, stored=self.array.take(from_numpy(rows)), place=lambda row: self.place(rows[row]))
                 found = np.full(len(slots), np.nan)
                 found[rows] = part.days(())
                 return found

@@ -30,12 +30,16 @@ class Column:
         self._views: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
-        return len(self._whole.cells.array if self._rows is None else self._rows)
+        return len(self._whole.cells if self._rows is None else self._rows)
 
     @property
     def type(self) -> ColumnType:
         """The declared type, else the inferred one."""
         return self._whole.type
+
+    @property
+    def holds_dates(self) -> bool:
+        return not self._whole.is_plain and self.type.kind == "date"
 
     @property
     def declared(self) -> ColumnType | None:

@@ -6,23 +6,22 @@ the layout, and takes over where Arrow refuses a row, to pass over it if it is b
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
 
 import pyarrow as pa
-import pyarrow.csv
 
 from kbref.data import source as sources
-from kbref.data.arrays import TEXT, from_texts, joined, text_bytes
+from kbref.data.arrays import from_texts, text_bytes
+from kbref.data.blocks import Block, Parsing, read_blocks
 from kbref.data.layout import HEAD_ROWS, Layout, find_layout, usual_width
 from kbref.data.source import InputFile, RawRows
 from kbref.errors import InputError
 
 _SEPARATORS = "\t;|,"  # a tie goes to the one that is rarer inside cells
-_BLOCK_BYTES = 4 << 20
 _LONGEST_CELL = 1 << 30
 
 
@@ -44,7 +43,8 @@ def read_delimited(source: InputFile) -> Iterator[RawRows]:
     body = _Body(source.as_utf8(), separator, skipped, layout)
     done = 0
     for arrays in body.arrays(padded):
-        yield RawRows(layout.headers, arrays, partial(body.place, done), separator)
+        stored = arrays.stored if isinstance(arrays, Block) else None
+        yield RawRows(layout.headers, arrays, partial(body.place, done), separator, stored)
         done += len(arrays[0])
 
 
@@ -86,17 +86,18 @@ class _Body:
     layout: Layout
     _lines: list[int] = field(default_factory=list)
 
-    def arrays(self, padded: bool) -> Iterator[list[pa.Array]]:
+    def arrays(self, padded: bool) -> Iterator[Sequence[pa.Array]]:
         done, named = 0, len(self.layout.headers)
         if not padded:
             with suppress(pa.ArrowInvalid):
-                for arrays in self._quick_arrays():
-                    if any(len(text_bytes(extra).tobytes().strip()) for extra in arrays[named:]):
+                for block in read_blocks(self.source, Parsing(self.separator, self.layout.width), self.skipped):
+                    if block.is_cut_short or any(text_bytes(extra).tobytes().strip() for extra in block[named:]):
                         break
-                    if any((text_bytes(array) == ord("\n")).any() for array in arrays):
+                    if block.has_line_breaks:
                         self._check_quotes()
-                    yield arrays[:named]
-                    done += len(arrays[0])
+                    if block.rows:
+                        yield block if named == len(block) else block[:named]
+                    done += block.rows
                 else:
                     if done:
                         return
@@ -108,19 +109,6 @@ class _Body:
             done += len(part)
         if not done:
             yield [from_texts([])] * named
-
-    def _quick_arrays(self) -> Iterator[list[pa.Array]]:
-        names = [str(at) for at in range(self.layout.width)]
-        block = min(sources.BATCH_BYTES, _BLOCK_BYTES * (1 + len(names) // 2000))
-        reader = pyarrow.csv.open_csv(
-            self.source.bytes(),
-            pyarrow.csv.ReadOptions(column_names=names, skip_rows=self.skipped, block_size=block),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT)),
-        )
-        with reader:
-            while blocks := list(islice(reader, sources.BATCH_BYTES // block // 2 or 1)):
-                yield [joined(column) for column in pa.Table.from_batches(blocks).columns]
 
     def _rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that Arrow would give, and an error at the first ragged one."""

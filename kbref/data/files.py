@@ -53,7 +53,7 @@ def read_table(path: str | Path, options: ReadOptions = _DEFAULTS) -> Table:
         notation = _notation(first, options)
         if second is not None:
             first = _gathered(chain([first, second], batches), source, notation)
-        return _table(first, source, notation)
+        return _table(replace(first, quick=None), source, notation)
 
 
 def _batches(source: InputFile) -> Iterator[RawRows]:
@@ -70,7 +70,8 @@ def _notation(batch: RawRows, options: ReadOptions) -> Notation:
 
 
 def _table(batch: RawRows, source: InputFile, notation: Notation) -> Table:
-    return table_from_arrays(batch.headers, batch.arrays.__getitem__, len(batch), source.name, batch.place, notation)
+    array_at = batch.quick or batch.arrays.__getitem__
+    return table_from_arrays(batch.headers, array_at, len(batch), source.name, batch.place, notation)
 
 
 def _gathered(

@@ -16,6 +16,7 @@ from typing import IO, TextIO
 import numpy as np
 import pyarrow as pa
 
+from kbref.data.arrays import Numerals
 from kbref.errors import InputError
 
 BATCH_BYTES = 64 << 20
@@ -37,12 +38,13 @@ class ReadOptions:
 
 @dataclass(frozen=True)
 class RawRows:
-    """Rows of a file, as stored."""
+    """Rows of a file, as stored. `quick` may give a column, by its position, in a form that is quicker to read."""
 
     headers: Sequence[str]
     arrays: Sequence[pa.Array]
     place: Callable[[int], str]
     separator: str | None = None
+    quick: Callable[[int], pa.Array | Numerals] | None = None
 
     def __len__(self) -> int:
         return len(self.arrays[0]) if self.arrays else 0

@@ -42,7 +42,8 @@ def _blank(array: pa.Array) -> np.ndarray:
 
 def _keep(batch: RawRows, rows: np.ndarray) -> RawRows:
     place, indices = batch.place, from_numpy(rows)
-    return replace(batch, arrays=[a.take(indices) for a in batch.arrays], place=lambda row: place(int(rows[row])))
+    arrays = [array.take(indices) for array in batch.arrays]
+    return replace(batch, arrays=arrays, place=lambda row: place(int(rows[row])), quick=None)
 
 
 def _warn_of_total(batch: RawRows) -> None:

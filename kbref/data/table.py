@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from kbref.data.arrays import joined
+from kbref.data.arrays import Numerals, joined
 from kbref.data.cells import Cells, row_place
 from kbref.data.column import Column
 from kbref.data.spellings import Notation
@@ -95,7 +95,7 @@ class Table:
 
 def table_from_arrays(
     headers: Sequence[str],
-    array_at: Callable[[int], pa.Array | pa.ChunkedArray],
+    array_at: Callable[[int], pa.Array | pa.ChunkedArray | Numerals],
     length: int,
     source: str,
     place: Callable[[int], str] = row_place,

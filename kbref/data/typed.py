@@ -47,7 +47,7 @@ class TypedCells:
             freed = freed_markers((*named, *(declared.details if declared else ()))) & cells.markers
             needs_spelling = freed or (declared and declared.kind in ("text", "ordered"))
             if needs_spelling and cells.native is not None and cells.name in cells.notation.unpack:
-                cells = replace(cells, array=cells.notation.unpack[cells.name]())
+                cells = replace(cells, stored=cells.notation.unpack[cells.name]())
             if freed and cells.native is None:
                 cells = replace(cells, markers=cells.markers - freed)
             self._retyped[key] = TypedCells(cells, declared, named)
@@ -60,8 +60,15 @@ class TypedCells:
             return self.declared or self.cells.inferred
         return ColumnType("text", tuple(sorted(self.named & MISSING_MARKERS)))
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the cells are known to be plain numbers, with no need to infer their type."""
+        return self.cells.plain is not None and (self.declared is None or self.declared.kind == "number")
+
     @cached_property
     def numbers(self) -> np.ndarray:
+        if self.is_plain:
+            return self.cells.numbers()
         cells, declared, kind = self.cells, self.declared, self.type.kind
         # Dates with a bad one among them count as text, and it is the bad one that should be named.
         if kind == "date" or (kind == "text" and dates.look_like_dates(cells.words[1])):
@@ -90,7 +97,9 @@ class TypedCells:
         if self.declared and self.declared.kind != "yes/no":
             kind = self.declared.kind
             raise InputError(f"column {self.cells.name!r} is read as {kind}, not yes/no; compare it with a value")
-        return np.nan_to_num(self._truths, nan=-1).astype(np.int8)
+        if self.cells.holds_booleans and self.declared in (None, ColumnType("yes/no")):
+            return to_numpy(self.cells.array.cast(pa.int8()), -1)
+        return (self._truths == 1).view(np.int8) - np.isnan(self._truths).view(np.int8)
 
     def _decoded(self, reading: Decoder, problem: str = "") -> np.ndarray:
         """Each row's code, by a decoder that lists its words and its numbers."""
@@ -102,7 +111,7 @@ class TypedCells:
             numbers = cells.some_numbers(reading.codes)
             for number, code in reading.numbers.items():
                 values[(numbers == number) & np.isnan(values)] = code
-        if reading.strict and (unfit := np.isnan(values) & ~cells.missing).any():
+        if reading.strict and np.isnan(by_key).any() and (unfit := np.isnan(values) & ~cells.missing).any():
             raise cells.fault(int(unfit.argmax()), problem)
         return values
 

@@ -93,12 +93,11 @@ def date_uses(atom: Atom) -> Iterator[tuple[str, bool, str | None]]:
 
 
 def _check_dates(name: str, as_date: bool, function: str | None, column: Column) -> None:
-    kind = column.type.kind
-    if (kind == "date") == as_date or (kind == "ordered" and not function) or column.missing().all():
+    if column.holds_dates == as_date or (column.type.kind == "ordered" and not function) or column.missing().all():
         return
     if function:
         raise InputError(f"{function} needs a date, and {name!r} holds none")
-    raise InputError(f"compare {name!r} with {'a date such as 2025-12-31' if kind == 'date' else 'a number'}")
+    raise InputError(f"compare {name!r} with {'a number' if as_date else 'a date such as 2025-12-31'}")
 
 
 def _check_lengths(document: Document, rules: RuleBase, table: Table) -> None:

@@ -35,12 +35,13 @@ def evaluations(
     """
     document.require_rules()
     batches = read_batches(path, options)
-    ahead = list(islice(batches, 2))
-    is_whole = len(ahead) == 1
+    ahead = [next(batches)]
     bind(document, ahead[0], target.name(document), document.rules if strict else document.rules.live)
     labels = target.find(document, ahead[0])
     is_spelled_out = document.rules.estimate or (document.rules.classes and document.rules.default is not None)
-    if labels is not None and not is_whole and not is_spelled_out:
+    if labels is not None and not is_spelled_out:
+        ahead += islice(batches, 1)
+    if labels is not None and len(ahead) > 1:
         labels = column_from_values(labels.name, _all_labels(document, path, options, target))
     rules = with_classes(document, None if labels is None or labels.missing().all() else labels, target.positive).live
     absent = None
