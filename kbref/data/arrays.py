@@ -25,6 +25,11 @@ class Numerals(NamedTuple):
     texts: Callable[[], pa.Array]
 
 
+def threads() -> int:
+    """For work on long columns. Each may hold a block of a file in memory, and a second one also hides waiting."""
+    return min(max(pa.cpu_count(), 2), 6)
+
+
 def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
@@ -41,7 +46,9 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, fill: float = 0) -> np.ndarray:
     """Numbers or booleans, with `fill` for nulls. Shares memory where there are none."""
     array = joined(array)
     if pa.types.is_boolean(array.type):
-        return to_numpy(array.cast(pa.uint8()), fill).view(bool)
+        bits, skipped = np.frombuffer(array.buffers()[1] or b"", np.uint8)[array.offset // 8 :], array.offset % 8
+        flags = np.unpackbits(bits, count=skipped + len(array), bitorder="little")[skipped:].view(bool)
+        return np.where(to_numpy(array.is_valid()), flags, bool(fill)) if array.null_count else flags
     letter = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
     dtype = np.dtype(f"{letter}{array.type.byte_width}")
     if not len(array):
@@ -52,7 +59,9 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, fill: float = 0) -> np.ndarray:
 
 def from_numpy(values: np.ndarray) -> pa.Array:
     if values.dtype == bool:
-        return from_numpy(values.view(np.uint8)).cast(pa.bool_())
+        return pa.Array.from_buffers(
+            pa.bool_(), len(values), [None, pa.py_buffer(np.packbits(values, bitorder="little"))]
+        )
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 

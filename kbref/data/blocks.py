@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from kbref.data import source as sources
-from kbref.data.arrays import TEXT, Numerals, from_texts, joined, text_bytes, to_numpy
+from kbref.data.arrays import TEXT, Numerals, from_texts, joined, text_bytes, threads, to_numpy
 from kbref.data.source import InputFile
 from kbref.data.spellings import plain_numbers
 from kbref.logic.scalars import MISSING_MARKERS
@@ -27,8 +27,6 @@ _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
 _CODED = pa.dictionary(pa.int32(), TEXT)
 # What Arrow parses at a time. More would not fit in a core's cache.
 _PART_BYTES = 1 << 20
-# Each thread holds a block in memory.
-_MOST_THREADS = 6
 _PROBED_ROWS = 1_000
 
 
@@ -104,7 +102,9 @@ class Block(Sequence[pa.Array]):
             pa.BufferReader(self._raw),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=size, skip_rows=self._skipped, column_names=names),
             pyarrow.csv.ParseOptions(delimiter=self._parsing.separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(check_utf8=False, column_types=kept, null_values=sorted(MISSING_MARKERS), include_columns=list(kept)),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=kept, null_values=sorted(MISSING_MARKERS), include_columns=list(kept)
+            ),
         )
         return dict(zip(map(int, kept), map(joined, table.columns), strict=True))
 
@@ -116,12 +116,11 @@ def read_blocks(source: InputFile, parsing: Parsing, skipped: int) -> Iterator[B
             return
         yield Block(first, parsing, skipped)
         del first
-        threads = min(max(pa.cpu_count(), 2), _MOST_THREADS)
         coming: deque[Future[Block]] = deque()
-        with ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads()) as pool:
             for raw in parts:
                 coming.append(pool.submit(Block, raw, parsing))
-                if len(coming) > threads:
+                if len(coming) > threads():
                     yield coming.popleft().result()
             while coming:
                 yield coming.popleft().result()
@@ -147,7 +146,7 @@ def _form_of_words(texts: pa.Array) -> pa.DataType:
 
 
 def _count(view: np.ndarray, byte: int) -> int:
-    return sum(np.count_nonzero(view[at : at + _PART_BYTES] == byte) for at in range(0, len(view), _PART_BYTES))
+    return sum(int(np.count_nonzero(view[at : at + _PART_BYTES] == byte)) for at in range(0, len(view), _PART_BYTES))
 
 
 def _whole_rows(source: InputFile) -> Generator[pa.Buffer, None, None]:

@@ -63,8 +63,9 @@ class Column:
         for view, keys in wanted(values, self.declared).items():
             if codes := [code for code in whole.codes_of(view, keys).tolist() if code >= 0]:
                 own = self._view(f"{view} codes", whole.coded(view).codes.view)
-                # Under "sort", numpy compares with each of a few codes in turn, which beats its table.
-                rows |= np.isin(own, np.array(codes, own.dtype), kind="table" if len(codes) > 16 else "sort")
+                # Comparing with each of a few codes in turn beats a table.
+                for found in [np.isin(own, codes, kind="table")] if len(codes) > 16 else map(own.__eq__, codes):
+                    rows |= found
         return rows
 
     def like(self, pattern: str) -> np.ndarray:

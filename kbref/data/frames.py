@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from kbref.data.arrays import TEXT, from_objects, joined
+from kbref.data.arrays import TEXT, from_numpy, from_objects, joined
 from kbref.data.column import Column
 from kbref.data.table import Table, table_from_arrays
 from kbref.errors import InputError
@@ -78,13 +78,24 @@ def _array(values: Any) -> pa.Array | pa.ChunkedArray:
     dtype = getattr(values, "dtype", None)
     if dtype is None:
         return from_objects(list(values))
+    if isinstance(dtype, np.dtype) and dtype.kind == "b" and (hasattr(values, "iloc") or type(values) is np.ndarray):
+        return from_numpy(np.asarray(values))  # Arrow packs them one by one
     try:
         if dtype != np.dtype(object):
             # A NaN stays a NaN, which spares a pass over floats and a copy.
             plain = isinstance(dtype, np.dtype) and dtype.kind == "f"
-            array = joined(pa.array(values, from_pandas=not plain))
+            array = _without_gaps(values) or joined(pa.array(values, from_pandas=not plain))
             if not isinstance(getattr(array, "dictionary", array), pa.ExtensionArray):
                 return _array(array)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         pass
     return from_objects(np.asarray(values, dtype=object))
+
+
+def _without_gaps(values: Any) -> pa.DictionaryArray | None:
+    """A pandas column of categories, if no cell is missing. Arrow would take long to find that out."""
+    if getattr(values.dtype, "name", "") != "category" or not hasattr(values, "cat") or not len(values):
+        return None
+    if (codes := values.array.codes).min() < 0:
+        return None
+    return pa.DictionaryArray.from_arrays(from_numpy(codes), joined(pa.array(values.iloc[:1])).dictionary, safe=False)

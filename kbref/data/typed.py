@@ -98,7 +98,7 @@ class TypedCells:
             kind = self.declared.kind
             raise InputError(f"column {self.cells.name!r} is read as {kind}, not yes/no; compare it with a value")
         if self.cells.holds_booleans and self.declared in (None, ColumnType("yes/no")):
-            return to_numpy(self.cells.array.cast(pa.int8()), -1)
+            return to_numpy(self.cells.array).view(np.int8) - self.cells.missing.view(np.int8)
         return (self._truths == 1).view(np.int8) - np.isnan(self._truths).view(np.int8)
 
     def _decoded(self, reading: Decoder, problem: str = "") -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a rule base says about each row."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 
@@ -10,6 +10,7 @@ import numpy as np
 from kbref.data.table import Table
 from kbref.errors import InputError
 from kbref.evaluate.bits import Bits, at_least, pack, unpack
+from kbref.evaluate.columnwise import LEAST_ROWS, room_for
 from kbref.evaluate.facts import Facts, Truth
 from kbref.evaluate.fixed_point import least_fixed_point
 from kbref.evaluate.graded import Grades, Grading
@@ -76,9 +77,13 @@ class Evaluation:
         if earlier and earlier._is_plain and self._is_plain and (earlier.facts is facts or not rules.derived):
             self._update(earlier)
             return
+        room = None
+        if facts.rows >= LEAST_ROWS and self._is_plain:
+            facts.prepare(rules.atoms)
+            room = iter(room_for(len(rules.rules) + len(rules.concepts), facts.rows))
         for group in () if rules.is_graded else rules.strata:
             if self._is_plain or group not in rules.cycles:
-                self.concepts[group[0]] = self._infer(group[0])
+                self.concepts[group[0]] = self._infer(group[0], room)
             else:
                 least_fixed_point(group, self.concepts, self._infer, facts)
 
@@ -213,9 +218,10 @@ class Evaluation:
                 self.concepts[head] = self._any(truths)
                 changed.add(head)
 
-    def _infer(self, head: str) -> Truth:
-        self.rule_truths[head] = [self._rule(rule, self.concepts) for rule in self.rules.concepts[head]]
-        return self._any(self.rule_truths[head])
+    def _infer(self, head: str, room: Iterator[Bits] | None = None) -> Truth:
+        truths = [_moved(self._rule(rule, self.concepts), room) for rule in self.rules.concepts[head]]
+        self.rule_truths[head] = truths
+        return truths[0] if len(truths) == 1 else _moved(self._any(truths), room)
 
     def _rules_and_truths(self, head: str) -> list[tuple[Rule, Truth]]:
         return list(zip(self.rules.concepts.get(head, ()), self.rule_truths.get(head, ()), strict=True))
@@ -285,3 +291,12 @@ class Evaluation:
             given &= ~undecided
             given[self.rules.labels.index(unknown)] |= undecided
         return Answers(given, undecided, self.facts.rows)
+
+
+def _moved(truth: Truth, room: Iterator[Bits] | None) -> Truth:
+    """Into the next of the places made for it."""
+    if room is None:
+        return truth
+    place = next(room)
+    place[:] = truth.holds
+    return Truth(place, truth.fails)

@@ -1,5 +1,6 @@
 """What a table says about the atoms of rules. Numbers are compared here, once, in float64."""
 
+from collections.abc import Iterable
 from copy import copy
 from functools import partial, reduce
 from typing import NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from kbref.data.table import Table
 from kbref.errors import InputError
 from kbref.evaluate.bits import Bits, at_least, pack, unpack
+from kbref.evaluate.columnwise import holding
 from kbref.evaluate.functions import OPERATIONS
 from kbref.logic.conditions import Atom, Condition, Letter, Name, letters_between
 from kbref.logic.expressions import Cell, Expression, Named, Number
@@ -64,9 +66,21 @@ class Facts:
     def truth(self, atom: Atom) -> Truth:
         found = self._truths.get(atom) or self._derived_truths.get(atom)
         if found is None:
-            holds, known = pack(atom.holds(self)), self._where_known(atom)
-            kept = self._derived_truths if any(measure.is_derived for measure in atom.measures) else self._truths
-            found = kept[atom] = Truth(holds) if known is None else Truth(holds & known, known & ~holds)
+            found = self._remembered(atom, pack(atom.holds(self)))
+        return found
+
+    def prepare(self, atoms: Iterable[Atom]) -> None:
+        """Tests atoms that will all be asked for, which on a long table is quicker than one by one."""
+        for atom, holds in holding(self.table, (atom for atom in atoms if atom not in self._truths)):
+            for measure in atom.measures:
+                if isinstance(measure, Cell) and measure not in self._known:
+                    self.values(measure)
+            self._remembered(atom, holds)
+
+    def _remembered(self, atom: Atom, holds: Bits) -> Truth:
+        known = self._where_known(atom)
+        kept = self._derived_truths if any(measure.is_derived for measure in atom.measures) else self._truths
+        found = kept[atom] = Truth(holds) if known is None else Truth(holds & known, known & ~holds)
         return found
 
     def holds(self, condition: Condition) -> np.ndarray:

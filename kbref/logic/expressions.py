@@ -85,6 +85,7 @@ class Number(Expression):
 
     value: float
     label: str | None = None
+    is_derived = False
 
     @staticmethod
     def of_date(text: str) -> "Number":
@@ -113,6 +114,11 @@ class Cell(Expression):
     """A row's number in a column."""
 
     column: str
+    is_derived = False
+
+    @property
+    def scale(self) -> str:
+        return self.column
 
     @property
     def columns(self) -> tuple[str, ...]:
