@@ -78,6 +78,7 @@ class Theory:
         target: str | None = None,
         dialect: str = "duckdb",
         *,
+        rule: str | None = None,
         actions: Sequence[str] = (),
         risk: str | None = None,
         estimate: bool = False,
@@ -88,7 +89,9 @@ class Theory:
         if isinstance(sql, str) and re.fullmatch(r"\S+\.sql", sql, re.IGNORECASE):
             raise InputError(f"a string is read as SQL; for a file, pass Path({sql!r})")
         purpose = Purpose.of(target, actions, risk, estimate)
-        return Theory.parse(import_sql(sql, purpose, dialect) if isinstance(sql, str) else read(sql, purpose, dialect))
+        if isinstance(sql, str):
+            return Theory.parse(import_sql(sql, purpose, dialect, rule=rule).text)
+        return Theory.parse(read(sql, purpose, dialect, rule))
 
     @staticmethod
     def from_table(

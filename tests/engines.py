@@ -127,8 +127,8 @@ def on_postgres():
             assert done.returncode == 0, done.stderr
             return done.stdout
 
-        def answers(kbref, columns, names=ANSWER):
-            script = f"{table_script(columns)} SELECT to_json(q) FROM ({query(kbref, 'postgres', names)}) AS q;"
+        def answers(kbref, columns, names=ANSWER, sql=None):
+            script = f"{table_script(columns)} SELECT to_json(q) FROM ({sql or query(kbref, 'postgres', names)}) AS q;"
             lines = run("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-h", folder, "-U", "test", "postgres", script=script)
             return [tuple(json.loads(line).values()) for line in lines.splitlines()]
 

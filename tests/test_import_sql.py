@@ -125,39 +125,70 @@ def test_ways_to_give_a_condition(kbref, sql):
 @pytest.mark.parametrize(
     ("sql", "named"),
     [
-        ("x > 1\nAND name GLOB 'a*'", "in.sql:2: cannot import `name GLOB 'a*'`: rules have no GLOB"),
-        ("LOWER(plan) = 'a'", "LOWER"),
-        ("x % 2 = 0", "MOD"),
-        ("x IN (SELECT y FROM u)", "subquery"),
-        ("my_score(x) > 1", "MY_SCORE"),
-        ("CAST(x AS INT) > 1", "CAST"),
-        ("name > 'm'", "only numbers and dates"),
-        ("plan = ' a'", "spaces"),
-        ("id = 9007199254740993", "float64"),
         ("day > '2025-02-30'", "no such date"),
         ("CASE WHEN x > 1 THEN y END", "an answer is a constant"),
-        ("SELECT * FROM t JOIN u ON t.a = u.a WHERE x > 1", "JOIN"),
-        ("SELECT * FROM t WHERE x > 1 LIMIT 5", "LIMIT"),
-        ("SELECT a FROM t WHERE x > 1 GROUP BY a", "GROUP BY"),
-        ("SELECT * FROM (SELECT * FROM t WHERE y) WHERE x > 1", "one plain table"),
-        ("SELECT CASE WHEN a THEN 1 END FROM t WHERE x > 1", "either the WHERE"),
-        ("SELECT CASE WHEN a THEN 1 END AS p, CASE WHEN b THEN 1 END AS q FROM t", "--target"),
+        ("SELECT CASE WHEN a THEN 1 END AS p, CASE WHEN b THEN 1 END AS q FROM t", "--rule among p, q"),
         ("SELECT * FROM t", "needs a WHERE or a CASE"),
-        ("DELETE FROM t WHERE x > 1", "DELETE"),
         ("x > 1; y > 1", "2 statements"),
         ("", "0 statements"),
         ("x > AND 1", "not duckdb SQL"),
         ("x = 'open", "not duckdb SQL"),
         ("NOT " * 5000 + "x", "in.sql"),
-        (" = ".join([f"COALESCE({'x, ' * 20}'a')"] * 2), "alternatives"),
         ("(" * 25 + "x > 1" + ") IS NULL" * 25, "too many conditions"),
-        ("a.x > b.x", "one table"),
     ],
     ids=lambda text: text[:30],
 )
 def test_what_rules_cannot_say_is_refused_by_name(kbref, sql, named):
     assert named in kbref.error("import", kbref.write("in.sql", sql), "-o", "rules.kb")
     assert not Path("rules.kb").exists()
+
+
+@pytest.mark.parametrize(
+    ("sql", "named", "rule"),
+    [
+        ("x > 1\nAND name GLOB 'a*'", "in.sql:2: `name GLOB 'a*'` is kept", "x > 1, name_glob_a_"),
+        ("x % 2 = 0", "MOD", "x_2_"),
+        ("x NOT IN (SELECT y FROM u)", "subquery", "x_not_in_select_y_from_u."),
+        ("my_score(x) > 1", "column 'my_score_x' (rules have no MY_SCORE)", "my_score_x > 1."),
+        ("CAST(x AS INT) > 1", "CAST", "cast_x_as_int > 1."),
+        ("name > 'm'", "only numbers and dates", "name_m_"),
+        ("LOWER(plan) = 'A'", "not in the case", "lower_plan_a_"),
+        ("id = 9007199254740993", "float64", "id_9007199254740993_"),
+        ("code LIKE '5!%' ESCAPE '!'", "never stand for themselves", "code_like_5_escape_"),
+        ("code LIKE other", "one constant text", "code_like_other."),
+        ("SUBSTR(code, 1, 3) = 'ab'", "the length", "substr_code_1_3_ab_"),
+        ("ROUND(a, b) > 1", "constant number of digits", "round_a_b > 1."),
+        ("EXTRACT(DAY FROM d) > 1", "EXTRACT", "extract_day_from_d > 1."),
+        ("d > CURRENT_DATE - INTERVAL 3 DAY", "INTERVAL", "d > current_date_interval_3_day_"),
+        ("x > {{ var('most') }}", "Jinja", "x > var_most_"),
+        ("plan = '{{ var(\"p\") }}'", "Jinja", "plan = col(var_p_"),
+        (" = ".join([f"COALESCE({'x, ' * 20}'a')"] * 2), "alternatives", "coalesce_x_x"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_rules_cannot_look_into_is_a_column_that_is_named(kbref, sql, named, rule):
+    result = kbref.run("import", kbref.write("in.sql", sql))
+    assert named in result.stderr and f"matches :- {rule}" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("sql", "rule"),
+    [
+        ("SELECT * FROM t JOIN u ON t.a = u.a WHERE t.x > 1 LIMIT 5", "x > 1"),
+        ("SELECT * FROM t JOIN u USING (a) WHERE t.x > u.x", '"t.x" > "u.x"'),
+        ("DELETE FROM t WHERE t.x > 1", "x > 1"),
+        ("billing.x > 1", '"billing.x" > 1'),
+        ("WITH s AS (SELECT a, MAX(b) AS x FROM t GROUP BY a) SELECT * FROM s WHERE x > 1", "x > 1"),
+        ("WITH s AS (SELECT my_days(a) / 7 AS x FROM t) SELECT * FROM s WHERE x > 1", "x > 1"),
+        ("WITH s AS (SELECT a, 1 AS x FROM t) SELECT * FROM u LEFT JOIN s USING (a) WHERE x > 0", "x > 0"),
+        ("TRIM(LOWER(plan)) IN ('a', 'b ')", "plan in (a, b)"),
+        ("EXTRACT(YEAR FROM d) > 2023", "d >= 2024-01-01"),
+        ("EXTRACT(QUARTER FROM d) = 4", "month(d) in (10, 11, 12)"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_the_columns_are_those_that_the_condition_sees(kbref, sql, rule):
+    assert kbref.run("import", kbref.write("in.sql", sql)).stdout.endswith(f"matches :- {rule}.\n")
 
 
 @pytest.mark.parametrize(("dialect", "name"), [("duckdb", "Plan"), ("postgres", "plan"), ("snowflake", "PLAN")])
@@ -202,6 +233,7 @@ def test_quoted_constants_dates_and_fields_mean_what_they_do_to_the_engine():
             assert answers(f"SELECT * FROM t WHERE {test}", nested.flatten()) == expected, test
 
 
+@pytest.mark.filterwarnings("ignore::kbref.InputWarning")
 def test_a_division_in_sqlite_is_imported_as_it_is_computed_or_refused():
     rng = random.Random(0)
     frame = {name: [rng.randint(-1, 7) for _ in range(60)] for name in "ab"}
@@ -226,10 +258,7 @@ def test_a_division_in_sqlite_is_imported_as_it_is_computed_or_refused():
 @pytest.mark.parametrize(
     ("dialect", "sql", "named"),
     [
-        ("duckdb", "billing.country = 'US'", "with no FROM 'billing' may be"),
-        ("postgres", "SELECT * FROM orders WHERE billing.country = 'US'", "the FROM names no 'billing'"),
         ("duckdb", "SELECT * FROM t AS u (b, a) WHERE a > 1", "one plain table"),
-        ("postgres", "SELECT 2 * x AS y, CASE WHEN y > 1 THEN 1 END AS label FROM t", "also computes"),
         ("duckdb", "CAST(x AS DECIMAL) > 0.0001", "may round"),
         ("snowflake", "x::NUMBER / y > 1", "may round"),
         ("postgres", "x::REAL > 0.1", "may round"),

@@ -64,6 +64,7 @@ def assert_same_rows(test, dialect="duckdb"):
         *("code LIKE 'e!1%' ESCAPE '!'", "SUBSTR(code, 2, 2) IN ('e1', '11')", "LEFT(code, 1) <> 'e'"),
         *("RIGHT(code, 2) = '11'", "STARTS_WITH(code, 'e1')", "DAYOFWEEK(seen) IN (0, 6)"),
         *("EXTRACT(DOW FROM seen) NOT BETWEEN 1 AND 5", "DAYOFWEEK(seen) < 2", "MONTH(seen) = 12"),
+        *("YEAR(seen) <> 1970", "EXTRACT(YEAR FROM seen) <= 1969", "QUARTER(seen) > 1", "UPPER(LEFT(code, 1)) = 'E'"),
     ],
 )
 def test_patterns_and_days(test):
@@ -126,16 +127,8 @@ def test_a_policy_keeps_its_comments_and_gets_a_hint(kbref):
 @pytest.mark.parametrize(
     ("sql", "named"),
     [
-        ("code LIKE '5!%' ESCAPE '!'", "never stand for themselves"),
-        ("code LIKE other", "one constant text"),
-        ("SUBSTR(code, 1, 3) = 'ab'", "the length"),
         ("code ILIKE 'a%' AND code IN ('x', 'X')", "ignores the column's case"),
-        ("ROUND(a, b) > 1", "constant number of digits"),
-        ("LOG(a) > 1", "LOG"),
-        ("EXTRACT(YEAR FROM d) > 1", "EXTRACT"),
-        ("SELECT a + 1 AS a, CASE WHEN a > 1 THEN 'x' END AS y FROM t", "also computes"),
         ("LEAST(" * 20 + "a" + ", b)" * 20 + " > 1", "too many"),
-        ("WITH s AS (SELECT a FROM t GROUP BY a) SELECT * FROM s WHERE a > 1", "GROUP BY"),
     ],
     ids=lambda text: text[:30],
 )

@@ -13,6 +13,7 @@ from kbref.formats.shared.purpose import Purpose, actions_hint
 @click.option("--from", "kind", type=click.Choice(READABLE), help="The format, where the suffix does not tell.")
 @click.option("-o", "--output", type=options.OUTPUT, help="The rule file to write, in place of stdout.")
 @click.option("--dialect", type=click.Choice(DIALECTS), default="duckdb", show_default=True, help="SQL: the engine.")
+@click.option("--rule", metavar="ALIAS", help="SQL: which computed column, `where`, or the line of a CASE.")
 @click.option("--target", metavar="COLUMN", help="The label column: the CASE or the column that holds the answers.")
 @click.option("--conditions", metavar="A,B", help="Tables: the columns that are tested; the others are left out.")
 @click.option("--actions", metavar="A,B,C", help="The answers are actions, listed from the lowest risk up.")
@@ -24,6 +25,7 @@ def command(
     kind: str | None,
     output: Path | None,
     dialect: str,
+    rule: str | None,
     conditions: str | None,
     actions: str | None,
     risk: str | None,
@@ -33,7 +35,7 @@ def command(
     """Turn a SQL condition, a CASE, a formula or a decision table into a rule file."""
     tested = options.names(conditions) if conditions else None
     purpose = Purpose(reading.column, tuple(options.names(actions)) if actions else (), risk, estimate)
-    text = import_file(source, kind, purpose, dialect, options=reading.options, conditions=tested)
+    text = import_file(source, kind, purpose, dialect, rule, options=reading.options, conditions=tested)
     deliver(text, output)
     if hint := actions_hint(text):
         click.echo(hint, err=True)

@@ -51,7 +51,7 @@ def _replacing(old: Expression, new: Expression) -> str:
 
 def _term_changes(old: Expression, new: Expression, path: Path) -> Found:
     before, after = addends(old), addends(new)
-    pairs = _paired_terms(before, after)
+    pairs = paired_terms(before, after)
     if not is_sum(old) and not pairs:
         yield "add_term" if old == ZERO else "change_term", [Step(path, None, old, new)]
         return
@@ -71,7 +71,7 @@ def _whole_term(verb: str, term: Addend) -> str:
     return f"{verb}_condition" if isinstance(term.expression, Cases) else f"{verb}_term"
 
 
-def _paired_terms(old: Sequence[Addend], new: Sequence[Addend]) -> dict[int, int]:
+def paired_terms(old: Sequence[Addend], new: Sequence[Addend]) -> dict[int, int]:
     """Equal terms first, and then those of one sort that read the most names in common."""
     waiting: dict[Hashable, list[int]] = {}
     for at, (sign, term) in reversed(list(enumerate(new))):
@@ -111,7 +111,7 @@ def _branch_changes(old: Cases, new: Cases, path: Path) -> Found:
             yield from _changes(was, now, (*path, at))
 
     place = 0
-    for at, other in _aligned(before, after, range(len(before)), range(len(after)), _KEYS):
+    for at, other in aligned_branches(old, new):
         place = place if at is None else at + 1
         if at is None and other is not None:
             yield "add_condition", [Step(path, place, None, after[other])]
@@ -150,6 +150,11 @@ def _first_test(branch: Branch) -> Hashable:
 
 
 _KEYS = (_meaning, lambda branch: (_subject(branch), branch.value), _subject, _first_test)
+
+
+def aligned_branches(old: Cases, new: Cases) -> list[tuple[int | None, int | None]]:
+    before, after = ([Branch(*branch) for branch in side.tested] for side in (old, new))
+    return _aligned(before, after, range(len(before)), range(len(after)), _KEYS)
 
 
 def _aligned(

@@ -70,7 +70,9 @@ def kept_as(path: Path) -> str | None:
     )
 
 
-def import_file(path: Path, kind: str | None, purpose: "Purpose", dialect: str, **for_tables: Any) -> str:
+def import_file(
+    path: Path, kind: str | None, purpose: "Purpose", dialect: str, rule: str | None, **for_tables: Any
+) -> str:
     """The text of a rule file. Without `kind`, the suffix tells the format."""
     kind = kind or next((name for name in READABLE if path.suffix.lower() in FORMATS[name].suffixes), None)
     if kind not in READABLE:
@@ -80,6 +82,8 @@ def import_file(path: Path, kind: str | None, purpose: "Purpose", dialect: str, 
         )
     if kind == "sql" and for_tables.get("conditions"):
         raise InputError("--conditions is only for decision tables")
-    options = {"dialect": dialect} if kind == "sql" else for_tables
+    if rule is not None and kind != "sql":
+        raise InputError("--rule is only for SQL")
+    options = {"dialect": dialect, "rule": rule} if kind == "sql" else for_tables
     text: str = import_module(f"kbref.formats.{FORMATS[kind].reader}").read(path, purpose, **options)
     return text

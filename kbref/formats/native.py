@@ -64,6 +64,9 @@ def with_native_edits(native: NativeFile, given: RuleBase, edits: Sequence[Edit]
     stated = {line.texts[0] for line in given.directives if line.word == "column"}
     types = [line for line in typed.directives if line.word == "column" and line.texts[0] not in stated]
     wanted = apply_edits(given, edits).with_directives(types)
+    if not given.classes:
+        # With no class lines, a concept that the edits left unused would pass for an answer.
+        wanted = wanted.only([*given.answer_heads, *given.scores.values(), *filter(None, [given.estimate])])
     try:
         if barred := [edit for edit in edits if not native.holds(edit)]:
             raise InputError(f"it cannot hold the edit to {barred[0].head!r}: {summary(barred[0])}")

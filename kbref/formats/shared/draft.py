@@ -55,9 +55,11 @@ def alternatives(condition: Condition) -> tuple[Condition, ...]:
     return (condition,)
 
 
-def with_cases(rules: RuleBase, cases: Sequence[Case], default: str | None, target: str | None) -> RuleBase:
+def with_cases(
+    rules: RuleBase, cases: Sequence[Case], default: str | None, target: str | None, taken: Iterable[str] = ()
+) -> RuleBase:
     """Adds a concept and a class line for each run of cases with one label. The first case that holds answers."""
-    columns = [*rules.columns, *_names(condition for _, condition in cases), *filter(None, [target])]
+    columns = [*rules.columns, *_names(condition for _, condition in cases), *filter(None, [target]), *taken]
     lines = [Directive("target", (target,))] if target else []
     given = set(rules.concepts)
     for label, run in groupby(cases, key=lambda case: case[0]):
@@ -65,16 +67,16 @@ def with_cases(rules: RuleBase, cases: Sequence[Case], default: str | None, targ
         heads = [name for condition in conditions if (name := _concept(condition, given))]
         if len(heads) < len(conditions):
             heads = [unused_name(label, rules, columns)]
-            rules = replace(rules, rules=(*rules.rules, *_rules(heads[0], conditions)))
+            rules = replace(rules, rules=(*rules.rules, *rules_for(heads[0], conditions)))
         lines += [Directive("class", (label, head)) for head in heads]
     return rules.with_directives(lines + ([] if default is None else [Directive("class", (default,))]))
 
 
-def with_test(condition: Condition, target: str | None) -> RuleBase:
+def with_test(condition: Condition, target: str | None, taken: Iterable[str] = ()) -> RuleBase:
     """One concept, whose labels are left for the data to spell."""
-    head = unused_name("matches", RuleBase(), [*_names([condition]), *filter(None, [target])])
+    head = unused_name("matches", RuleBase(), [*_names([condition]), *filter(None, [target]), *taken])
     lines = [Directive("target", (target,))] if target else []
-    return RuleBase(tuple(_rules(head, [condition])), tuple(lines))
+    return RuleBase(tuple(rules_for(head, [condition])), tuple(lines))
 
 
 def with_named_alternatives(rules: RuleBase, columns: Iterable[str]) -> RuleBase:
@@ -125,7 +127,7 @@ def _commented(comments: Iterable[str]) -> str:
     return "".join(f"% {line}\n" for line in lines if line)
 
 
-def _rules(head: str, conditions: Iterable[Condition]) -> list[Rule]:
+def rules_for(head: str, conditions: Iterable[Condition]) -> list[Rule]:
     bodies = [conjunction([part]) for condition in conditions for part in alternatives(condition)]
     return [Rule(head, body) for body in bodies or [NEVER]]
 

@@ -10,13 +10,27 @@ from typing import final
 
 from kbref.formats.shared.diagrams import Diagrams, TooLarge
 from kbref.logic.columns import folded
-from kbref.logic.conditions import OPPOSITE, Among, Atom, Compare, Lacking, Like, Missing, Name, OneOf, SameAs, as_cut
+from kbref.logic.conditions import (
+    COMPARISONS,
+    OPPOSITE,
+    Among,
+    Atom,
+    Compare,
+    Lacking,
+    Like,
+    Missing,
+    Name,
+    OneOf,
+    SameAs,
+    as_cut,
+)
 from kbref.logic.expressions import Arithmetic, Cell, Expression, Named, Number
 from kbref.logic.fold import fold
 from kbref.logic.gates import Gate, Literal, any_of, lower, weighted
 from kbref.logic.rules import RuleBase
 from kbref.logic.scalars import TRUTH, loose
 from kbref.logic.values import ZERO, Cases, addends, is_sum
+from kbref.logic.words import format_number
 
 NEVER, ALWAYS = 0, 1
 Decisions = list[tuple[str | None, int]]
@@ -138,6 +152,10 @@ class _Side:
         if isinstance(atom, OneOf):
             return graph.gate(any_of([self._equal(atom.column, value, positive) for value in atom.values], positive))
         if isinstance(atom, Among):
+            if isinstance(atom.measure, Cell):
+                return self._literal(
+                    Literal(OneOf(atom.measure.column, tuple(map(format_number, atom.numbers))), positive)
+                )
             subject = self._value(atom.measure)
             return graph.gate(any_of([graph.test(subject, "is", (one, positive)) for one in atom.numbers], positive))
         if isinstance(atom, Compare):
@@ -170,6 +188,8 @@ class _Side:
             sides = self._value(atom.left), self._value(atom.right)
             return self._graph.test(sides if "<" in atom.operator else sides[::-1], f"below{atom.operator[1:]}")
         measure, sign, bound = cut
+        if isinstance(fixed := self._value(measure), float):
+            return ALWAYS if COMPARISONS[sign](fixed, bound.value) else NEVER
         if sign == ">=" and bound.value % 1 == 0 and (points := self._points(measure)):
             return self._graph.gate(weighted(int(bound.value), points))
         strictness = bound.value if sign[0] == ">" else -bound.value, "=" not in sign

@@ -1,128 +1,211 @@
-"""Read a SQL condition, a CASE expression, a number, or a SELECT that holds one of them."""
+"""Read a SQL condition, a CASE expression or a number, alone or in a query."""
 
+import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
-import sqlglot
 from sqlglot import exp
-from sqlglot.errors import ParseError, SqlglotError
-from sqlglot.tokens import Token, TokenType
 
-from kbref.errors import InputError
-from kbref.formats.shared.draft import Remark, all_of, as_text, with_cases, with_named_alternatives, with_test
+from kbref.errors import InputError, InputWarning
+from kbref.formats.shared.draft import (
+    Remark,
+    all_of,
+    alternatives,
+    as_text,
+    rules_for,
+    with_cases,
+    with_named_alternatives,
+    with_test,
+)
 from kbref.formats.shared.purpose import Purpose
 from kbref.formats.sql.dialects import engine_of
+from kbref.formats.sql.importing.choices import Choice, chosen
 from kbref.formats.sql.importing.comments import Comments
 from kbref.formats.sql.importing.conditions import Translator
 from kbref.formats.sql.importing.numbers import UNKNOWN, is_number
-from kbref.formats.sql.importing.selects import Logic, deciding
-from kbref.formats.sql.importing.values import Untranslatable, branches, constant, results
+from kbref.formats.sql.importing.script import Script
+from kbref.formats.sql.importing.selects import Names
+from kbref.formats.sql.importing.values import Refused, Unclear, Untranslatable, branches, constant, has_labels
 from kbref.formats.sql.query import NULL_LABEL
-from kbref.logic.conditions import TRUE, Condition
+from kbref.logic.conditions import Condition, Name
 from kbref.logic.directives import Directive
+from kbref.logic.naming import name_for
 from kbref.logic.rules import RuleBase, column_directive
+from kbref.syntax.document import Document
 
-LONGEST_TEXT = 2_000_000
 EXACT_NOTE = "To compare text as this SQL did, by case and with only NULL missing, export with --exact."
 NULL_NOTE = f"{UNKNOWN} is unknown, and stands for NULL. A CASE with no ELSE gives that."
 
 
-def read(path: Path, purpose: Purpose, dialect: str = "duckdb") -> str:
+class Turn(NamedTuple):
+    """The branch with index `at` of a CASE. `guards` name the tests of the CASEs around it."""
+
+    case: exp.Expr
+    at: int
+    guards: tuple[Name, ...]
+
+
+class Answer(NamedTuple):
+    """`way` leads from the outermost CASE to a branch that gives a constant. An ELSE has no `test`."""
+
+    way: tuple[Turn, ...]
+    test: exp.Expr | None
+    result: exp.Expr
+    condition: Condition
+
+    @property
+    def case(self) -> exp.Expr:
+        return self.way[-1].case
+
+    @property
+    def guards(self) -> tuple[Name, ...]:
+        return self.way[-1].guards
+
+
+class InPlace(NamedTuple):
+    """The SQL stays the rules' home, so even a part that a small rewrite would make clear may be kept as it stands.
+
+    With `is_number`, a CASE of constants is a score or an estimate.
+    """
+
+    is_number: bool
+
+
+class Imported(NamedTuple):
+    """`node` is what decides, with computed columns written out. `answers` has, by head, the branches of its rules."""
+
+    text: str
+    rules: RuleBase
+    rule: str
+    script: Script
+    names: Names
+    translator: Translator
+    node: exp.Expr
+    answers: dict[str, list[Answer]]
+
+
+def read(path: Path, purpose: Purpose, dialect: str = "duckdb", rule: str | None = None) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8; save the file in that encoding") from None
-    return import_sql(text, purpose, dialect, path.name)
+    return import_sql(decoded(content, str(path)), purpose, dialect, path.name, rule).text
 
 
-def import_sql(text: str, purpose: Purpose, dialect: str = "duckdb", source: str = "SQL") -> str:
-    """The text of a rule file. The target also chooses among the computed columns of a SELECT."""
-    if len(text) > LONGEST_TEXT:
-        raise InputError(f"{source}: SQL may have {LONGEST_TEXT:,} characters at most")
-    engine = engine_of(dialect)
+def decoded(content: bytes, name: str) -> str:
     try:
-        statement, tokens = _parse(text, dialect, source)
-        logic, comments = deciding(statement, purpose.target, engine), Comments(tokens)
-        # The column that a policy or a score fills is not the outcome.
-        target = purpose.target or (None if purpose.actions else logic.alias)
-        columns = [column.name for column in logic.node.find_all(exp.Column)]
-        translator = Translator(dialect, len(text), [*columns, *filter(None, [target])])
-        rules, remarks = _rules(logic, target, purpose, translator, comments)
-        rules = with_named_alternatives(replace(rules, values=translator.numbers.definitions), columns)
-        types = [column_directive(*entry) for entry in translator.types().items() if entry[0] in rules.columns]
-        rules = rules.with_directives(types)
-        for column, test in translator.caseless.items():
-            if column in rules.stated_types and rules.stated_types[column].by_case:
-                raise Untranslatable(test, "this ignores the column's case, and other tests tell values apart by it")
-    except Untranslatable as error:
-        raise InputError(f"{source}{error.describe(dialect)}") from None
+        return content.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{name}: not UTF-8; save the file in that encoding") from None
+
+
+def import_sql(
+    text: str,
+    purpose: Purpose,
+    dialect: str = "duckdb",
+    source: str = "SQL",
+    rule: str | None = None,
+    in_place: InPlace | None = None,
+) -> Imported:
+    """`rule`, or else the target, chooses among the things that a query computes."""
+    engine_of(dialect)
+    try:
+        script = Script(text, dialect, source)
+        try:
+            return _imported(script, chosen(script, rule, purpose.target), purpose, in_place)
+        except Untranslatable as fault:
+            raise script.error(fault) from None
     except RecursionError:
         raise InputError(f"{source}: the SQL is nested too deeply") from None
+
+
+def _imported(script: Script, choice: Choice, purpose: Purpose, in_place: InPlace | None) -> Imported:
+    names, comments = Names(script), Comments(script.tokens)
+    node = names.settled(choice.node)
+    columns = [column.name for column in node.find_all(exp.Column)]
+    # The column that a policy or a score fills is not the outcome, and neither is one that the SQL reads.
+    is_outcome = not purpose.actions and choice.name not in map(str.lower, columns)
+    target = purpose.target or (choice.alias if is_outcome else None)
+    translator = Translator(script, [*columns, *filter(None, [target])])
+    is_amount = purpose.estimate or bool(in_place and in_place.is_number)
+    rules, answers = _rules(node, choice, target, purpose, translator, is_amount)
+    remarks: list[Remark] = comments.remarks(rules, [(one.result, one.condition) for one in answers])
+    concepts = [rule for head, (_, holds) in translator.concepts.items() for rule in rules_for(head, [holds])]
+    rules = RuleBase((*rules.rules, *concepts), rules.directives, translator.numbers.definitions)
+    # Parts of what turned out to be opaque may have got names.
+    used = rules.beneath([*(head for head in rules.concepts if head not in translator.concepts), *rules.live.rests_on])
+    rules = with_named_alternatives(rules.only(used), columns)
+    types = [column_directive(*entry) for entry in translator.types().items() if entry[0] in rules.columns]
+    rules = purpose.stated(rules.with_directives(types))
+    for column, test in translator.caseless.items():
+        if column in rules.stated_types and rules.stated_types[column].by_case:
+            raise Refused(test, "this ignores the column's case, and other tests tell values apart by it")
     if (target := rules.setting("target")) and target.lower() in map(str.lower, rules.columns):
-        raise InputError(f"{source}: the SQL tests {target!r}, so that cannot hold its answers; give another --target")
-    notes = [EXACT_NOTE] if types and not translator.caseless else []
+        raise InputError(
+            f"{script.name}: the SQL tests {target!r}, so that cannot hold its answers; give another --target"
+        )
+    opaque = {name: part.fault for name, part in translator.opaque.parts.items() if name in rules.columns}
+    if not in_place and (unclear := [fault for fault in opaque.values() if isinstance(fault, Unclear)]):
+        raise unclear[0]
+    notes = list(map(translator.opaque.note, opaque))
+    for note in notes:
+        warnings.warn(note, InputWarning, stacklevel=3)
+    notes += [EXACT_NOTE] if types and not translator.caseless else []
     notes += [NULL_NOTE] if any(UNKNOWN in own.expression.parts() for own in rules.values) else []
-    return as_text(purpose.stated(rules), source, [*notes, *comments.left()], remarks)
+    text = as_text(rules, script.name, [*notes, *comments.left()], remarks)
+    translator.finish()
+    runs = [list(run) for _, run in groupby(answers, key=lambda one: _label(one.result))]
+    heads = [head for _, head in rules.classes]
+    return Imported(
+        text,
+        Document.parse(text).rules,
+        choice.rule,
+        script,
+        names,
+        translator,
+        node,
+        dict(zip(heads, runs, strict=True)),
+    )
 
 
 def _rules(
-    logic: Logic, target: str | None, purpose: Purpose, translator: Translator, comments: Comments
-) -> tuple[RuleBase, list[Remark]]:
-    """Without their named values. The remarks go with the first rules."""
-    node = logic.node
-    is_choice = isinstance(node, exp.Case | exp.If)
-    has_labels = is_choice and all(isinstance(one, exp.Null) or constant(one) for one in results(node))
-    if is_number(node) and not logic.is_filter and (purpose.estimate or not has_labels):
+    node: exp.Expr, choice: Choice, target: str | None, purpose: Purpose, translator: Translator, is_amount: bool
+) -> tuple[RuleBase, list[Answer]]:
+    """Those that answer, without the concepts and named values beneath them."""
+    if not choice.is_filter and is_number(node) and (is_amount or not has_labels(node)):
         if purpose.risk:
             target = purpose.target
-        is_free = logic.alias and logic.alias.lower() != (target or "").lower()
-        words = logic.alias if is_free else "score" if purpose.risk else f"{target or ''} estimate"
+        is_free = choice.alias and choice.name != (target or "").lower()
+        words = choice.alias if is_free else "score" if purpose.risk else f"{target or ''} estimate"
         name = translator.numbers.named(node, str(words))
         line = Directive("risk", (purpose.risk, name)) if purpose.risk else Directive("estimate", (name,))
         return RuleBase((), (Directive("target", (target,)), line) if target else (line,)), []
-    if purpose.estimate:
-        raise Untranslatable(node, "--estimate needs a number")
-    if logic.is_filter or not is_choice:
-        return with_test(translator.where(node), target), []
-    *cases, (default, _) = _cases(node, TRUE, translator)
-    rules = with_cases(
-        RuleBase(), [(_label(result), condition) for result, condition in cases], _label(default), target
-    )
-    return rules, comments.remarks(rules, cases)
+    if is_amount:
+        raise Refused(node, "--estimate needs a number")
+    if choice.is_filter or not isinstance(node, exp.Case | exp.If):
+        return with_test(translator.where(node), target, translator.taken), []
+    *answers, default = _answers(node, (), (), translator)
+    cases = [(_label(one.result), one.condition) for one in answers]
+    return with_cases(RuleBase(), cases, _label(default.result), target, translator.taken), answers
 
 
-def _parse(text: str, dialect: str, source: str) -> tuple[exp.Expr, list[Token]]:
-    try:
-        tokens = sqlglot.tokenize(text, dialect)
-        is_clause = bool(tokens) and tokens[0].token_type == TokenType.WHERE
-        found = sqlglot.parse(f"SELECT * {text}" if is_clause else text, dialect)
-    except ParseError as error:
-        fault = error.errors[0] if error.errors else {}
-        line, near = fault.get("line", 1), fault.get("highlight")
-        raise InputError(f"{source}:{line}: not {dialect} SQL near {near!r}") from None
-    except SqlglotError:
-        raise InputError(f"{source}: not {dialect} SQL; a quote or a comment may be left open") from None
-    statements = [statement for statement in found if statement and not isinstance(statement, exp.Semicolon)]
-    if len(statements) != 1:
-        raise InputError(f"{source} holds {len(statements)} statements; give one")
-    # Without AS, a stray word at the end, as in `x > 5 kg`, would pass for a name.
-    is_stray = isinstance(statements[0], exp.Alias) and not isinstance(statements[0].this, exp.Case)
-    if is_stray and all(token.token_type != TokenType.ALIAS for token in tokens):
-        raise InputError(f"{source}:{tokens[-1].line}: not {dialect} SQL near {statements[0].alias!r}")
-    return statements[0], tokens
-
-
-def _cases(node: exp.Expr, outer: Condition, translator: Translator) -> Iterator[tuple[exp.Expr, Condition]]:
-    """Each answer with its condition, in order. The last has none but `outer`."""
-    for test, result in branches(node):
-        condition = outer if test is None else all_of([outer, translator.where(test)])
-        if isinstance(result, exp.Case | exp.If):
-            yield from _cases(result, condition, translator)
+def _answers(
+    case: exp.Expr, outer: tuple[Turn, ...], guards: tuple[Name, ...], translator: Translator
+) -> Iterator[Answer]:
+    """In order. The test that leads to an inner CASE becomes a concept, so that an edit to it holds for all within."""
+    for at, (test, result) in enumerate(branches(case)):
+        way = (*outer, Turn(case, at, guards))
+        own = [] if test is None else [translator.where(test)]
+        if not isinstance(result, exp.Case | exp.If):
+            yield Answer(way, test, result, all_of([*guards, *own]))
+        elif test is None:
+            yield from _answers(result, way, guards, translator)
         else:
-            yield result, condition
+            parts = alternatives(own[0])
+            words = name_for(parts, "or", RuleBase(), ()) if parts else "never"
+            yield from _answers(result, way, (*guards, translator.concept(words, test, own[0])), translator)
 
 
 def _label(node: exp.Expr) -> str:
@@ -130,7 +213,5 @@ def _label(node: exp.Expr) -> str:
         return NULL_LABEL
     value = constant(node)
     if value is None or value.text == NULL_LABEL:
-        raise Untranslatable(
-            node, f"an answer is a constant, other than the text {NULL_LABEL!r}, or else all are numbers"
-        )
+        raise Refused(node, f"an answer is a constant, other than the text {NULL_LABEL!r}, or else all are numbers")
     return value.text

@@ -3,9 +3,10 @@
 from sqlglot import exp
 
 _FUNCTIONS: dict[type, str] = {exp.Hour: "hour", exp.Month: "month", exp.DayOfWeek: "dow", exp.DayOfWeekIso: "isodow"}
-_FORMATS = {"%H": "hour", "%m": "month", "%w": "dow", "%u": "isodow"}
-# As rules name them, but for "dow", which counts from Sunday.
-_PARTS = {"hour": "hour", "month": "month"}
+_FUNCTIONS |= {exp.Year: "year", exp.Quarter: "quarter"}
+_FORMATS = {"%H": "hour", "%m": "month", "%w": "dow", "%u": "isodow", "%Y": "year"}
+# As rules name them. They have no year, no quarter and no "dow", which counts from Sunday, but can test each.
+_PARTS = {word: word for word in ("hour", "month", "quarter", "year")}
 _PARTS |= dict.fromkeys(("dow", "dayofweek"), "dow") | dict.fromkeys(("isodow", "dayofweekiso"), "weekday")
 
 

@@ -1,32 +1,35 @@
 """SQL's arithmetic, functions and numeric CASE, as expressions and named values."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import final
 
 from sqlglot import exp
 
 from kbref.errors import InputWarning
 from kbref.formats.sql.importing.dates import date_part, sunday_first
+from kbref.formats.sql.importing.opaque import Opaque
 from kbref.formats.sql.importing.values import (
+    ALIAS,
     CHOICES,
     Constant,
+    Refused,
+    Unclear,
     Untranslatable,
     branches,
     column_name,
     constant,
+    is_templated,
     results,
     whole,
 )
 from kbref.logic.conditions import Among, Condition
-from kbref.logic.expressions import Absolute, Arithmetic, Call, Cell, Expression, Named, Number, may_be_zero
+from kbref.logic.expressions import CALENDAR, Absolute, Arithmetic, Call, Cell, Expression, Named, Number, may_be_zero
 from kbref.logic.naming import unused_name
 from kbref.logic.rules import RuleBase
 from kbref.logic.values import ZERO, Branch, Cases, Definition, addends
 from kbref.syntax.grammar import MOMENT, MOST_DIGITS
 
-# The key in a node's `meta` for the name that the SQL gives it.
-ALIAS = "kbref_alias"
 UNKNOWN = Arithmetic(ZERO, (("/", ZERO),))
 _OPERATORS: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 _NUMERIC = (*_OPERATORS, exp.Neg, exp.Abs, exp.SafeDivide, exp.Ln, exp.Round, exp.Least, exp.Greatest)
@@ -46,19 +49,27 @@ def is_number(node: exp.Expr) -> bool:
 
 @final
 class Numbers:
-    """Sums of CASEs and computed columns get names, so that each is one value however often the SQL repeats it."""
+    """Sums of CASEs and computed columns get names, so that each is one value however often the SQL repeats it.
+
+    `places` has the nodes that define each named value, and `sources` each node with what it came to.
+    """
 
     def __init__(
         self,
         dialect: str,
         where: Callable[[exp.Expr], Condition],
         spend: Callable[[exp.Expr, int], None],
-        taken: Iterable[str],
+        opaque: Opaque,
+        taken: list[str],
     ) -> None:
-        self._dialect, self._where, self._spend, self._taken = dialect, where, spend, list(taken)
+        """Each new name joins `taken`."""
+        self._dialect, self._where, self._spend, self._taken = dialect, where, spend, taken
         self._names: dict[Expression, str] = {}
         self._known: set[str] = set()
+        self._opaque = opaque
         self.columns: set[str] = set()
+        self.places: dict[str, list[tuple[exp.Expr, Expression]]] = {}
+        self.sources: list[tuple[exp.Expr, Expression]] = []
 
     @property
     def definitions(self) -> tuple[Definition, ...]:
@@ -67,32 +78,54 @@ class Numbers:
     def measure(self, node: exp.Expr) -> Expression:
         """One side of a comparison, where no `cases` stands without a name."""
         expression = self._part(node)
-        return self._name(expression, "value") if _has_cases(expression) else expression
+        return self._name(expression, "value", node) if _has_cases(expression) else expression
 
     def named(self, node: exp.Expr, words: str) -> str:
-        return self._name(self._expression(node), words).name
+        return self._name(self._expression(node), words, node).name
 
-    def _name(self, expression: Expression, words: str) -> Named:
+    def _name(self, expression: Expression, words: str, node: exp.Expr) -> Named:
         if isinstance(expression, Named):
             return expression
         if expression not in self._names:
-            name = self._names[expression] = unused_name(words, RuleBase(), [*self._taken, *self._names.values()])
+            name = self._names[expression] = unused_name(words, RuleBase(), self._taken)
+            self._taken.append(name)
             self._known |= {name} if self._is_known(expression) else set()
-        return Named(self._names[expression])
+        named = Named(self._names[expression])
+        self.places.setdefault(named.name, []).append((node.unnest(), expression))
+        self.sources.append((node.unnest(), named))
+        return named
 
     def _part(self, node: exp.Expr) -> Expression:
         expression, alias = self._expression(node), node.unnest().meta.get(ALIAS)
-        return self._name(expression, alias) if alias and not isinstance(expression, Cell) else self._scored(expression)
+        if not alias or isinstance(expression, Cell):
+            return self._scored(expression, node)
+        if (hidden := self._opaque.parts.keys() & expression.reads) and not node.find(exp.Case):
+            # The data is likelier to have the column that the SQL names than a part of it.
+            fault = self._opaque.parts[min(hidden)].fault
+            self.sources.append((node.unnest(), cell := Cell(self._opaque.column(node.unnest(), fault))))
+            return cell
+        return self._name(expression, alias, node)
 
-    def _scored(self, expression: Expression) -> Expression:
+    def _scored(self, expression: Expression, node: exp.Expr) -> Expression:
         terms = [term for _, term in addends(expression)]
-        return self._name(expression, "score") if len(terms) > 1 and any(map(_has_cases, terms)) else expression
+        return self._name(expression, "score", node) if len(terms) > 1 and any(map(_has_cases, terms)) else expression
 
     def _expression(self, node: exp.Expr) -> Expression:
         node = node.unnest()
+        try:
+            expression = self._translated(node)
+        except Untranslatable as fault:
+            # A constant is no column: what holds it is read instead.
+            if isinstance(node, exp.Literal | exp.Boolean | exp.Interval) and not is_templated(node):
+                raise
+            expression = Cell(self._opaque.column(node, fault))
+        self.sources.append((node, expression))
+        return expression
+
+    def _translated(self, node: exp.Expr) -> Expression:
         if (name := column_name(node)) is not None:
             if MOMENT.fullmatch(name):
-                raise Untranslatable(node, "a rule would take this name for a date")
+                raise Refused(node, "a rule would take this name for a date")
             self.columns.add(name)
             return Cell(name)
         if value := constant(node):
@@ -103,15 +136,13 @@ class Numbers:
             day = Call("weekday", (self._part(found[0]),))
             later = Arithmetic(day, (("+", Number(1.0)),)) if found[1] else day
             sunday = Branch(Among(day, (7.0,)), Number(float(found[1])))
-            return self._name(Cases((sunday, Branch(None, later))), "day_of_week")
-        if part := date_part(node):
+            return self._name(Cases((sunday, Branch(None, later))), "day_of_week", node)
+        if (part := date_part(node)) and part[0] in CALENDAR:
             return Call(part[0], (self._part(part[1]),))
         if _is_real_cast(node, self._dialect):
             return self._expression(node.this)
         if type(node) is exp.Cast and node.to.is_type("decimal", "float"):
-            raise Untranslatable(
-                node, f"in {self._dialect} this CAST may round or stay whole; cast to DOUBLE PRECISION"
-            )
+            raise Unclear(node, f"in {self._dialect} this CAST may round or stay whole; cast to DOUBLE PRECISION")
         return self._function(node)
 
     def _function(self, node: exp.Expr) -> Expression:
@@ -154,7 +185,8 @@ class Numbers:
             elif isinstance(result, Arithmetic) and result.is_sum == (operator in "+-"):
                 result = Arithmetic(result.first, (*result.rest, last))
             else:
-                result = Arithmetic(self._scored(result), (last,))
+                result = Arithmetic(self._scored(result, step.this), (last,))
+            self.sources.append((step, result))
         return result
 
     def _rounded(self, node: exp.Round) -> Expression:
@@ -209,12 +241,12 @@ def _number(value: Constant, node: exp.Expr) -> Number:
     try:
         return Number.of_date(value.text)
     except ValueError:
-        raise Untranslatable(node, "there is no such date") from None
+        raise Refused(node, "there is no such date") from None
 
 
 def _divisor(division: exp.Expr, dialect: str) -> exp.Expr:
     if division.args.get("typed") and not _is_real(division, dialect):
-        raise Untranslatable(division, f"{dialect} rounds a division of whole numbers, and rules do not; add `* 1.0`")
+        raise Unclear(division, f"{dialect} rounds a division of whole numbers, and rules do not; add `* 1.0`")
     divisor = division.expression.unnest()
     if isinstance(divisor, exp.Nullif) and constant(divisor.expression) in (("number", "0"), ("number", "0.0")):
         return divisor.this

@@ -1,186 +1,196 @@
-"""The one expression of a statement that decides, in terms of the table's own columns."""
+"""An expression of a query, in terms of the columns of the data."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, final
+from dataclasses import dataclass, field
+from typing import final
 
 from sqlglot import exp
 
-from kbref.errors import InputWarning, suggestion
-from kbref.formats.sql.dialects import Engine
-from kbref.formats.sql.importing.numbers import ALIAS, is_number
-from kbref.formats.sql.importing.values import Untranslatable
+from kbref.errors import InputWarning
+from kbref.formats.sql.dialects import engine_of
+from kbref.formats.sql.importing.numbers import is_number
+from kbref.formats.sql.importing.script import Script
+from kbref.formats.sql.importing.values import ALIAS, ORIGINAL, REFERENCE, Refused, column_name
 
 # Computed columns are written out where they are used, and each may use the one before it twice.
 MOST_NODES = 100_000
-_CLAUSES = {"joins": "JOIN", "group": "GROUP BY", "laterals": "LATERAL", "windows": "WINDOW"}
+ACROSS_ROWS = (exp.AggFunc, exp.Window, exp.Subquery)
 _LATERAL = ("duckdb", "snowflake")
 
 
-class Logic(NamedTuple):
-    node: exp.Expr
-    alias: str | None
-    is_filter: bool = False
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A SELECT. `sources` has what it reads, by name: an inner query, or None for a table and the like.
+
+    The computed columns of those in `padded` are not looked into, since an outer join may blank them.
+    """
+
+    select: exp.Expr | None = None
+    items: Sequence[exp.Expr] = ()
+    sources: Mapping[str, "Layer | None"] = field(default_factory=dict)
+    padded: frozenset[str] = frozenset()
+
+    def beneath(self, name: str, table: str = "") -> "tuple[exp.Expr, Layer] | None":
+        """The item of an inner query that computes a column which this one reads."""
+        for own, inner in self.sources.items():
+            if inner and own not in self.padded and table.lower() in ("", own) and (found := inner._gives(name)):
+                return found
+        return None
+
+    def _gives(self, name: str) -> "tuple[exp.Expr, Layer] | None":
+        for item in self.items:
+            if item.alias_or_name.lower() == name.lower():
+                return (item, self) if isinstance(item, exp.Alias) else self.beneath(name, item.text("table"))
+        replaced = (one for item in self.items if item.is_star for one in item.find_all(exp.Alias))
+        if own := next((one for one in replaced if one.alias.lower() == name.lower()), None):
+            return own, self
+        return next(filter(None, (self.beneath(name, item.text("table")) for item in self.items if item.is_star)), None)
+
+    def name_of(self, column: str) -> str | None:
+        """What a column of the data is called here. None if no inner query passes it on."""
+        for own, inner in self.sources.items() or [("", None)]:
+            name = inner._passes(column, own in self.padded) if inner else column
+            if name and (name != column or not (found := self.beneath(name)) or _is_read_as_it_stands(found[0])):
+                return name
+        return None
+
+    def _passes(self, column: str, is_padded: bool) -> str | None:
+        name = self.name_of(column)
+        for item in self.items:
+            if item.alias.lower() == column.lower() and (is_padded or _is_read_as_it_stands(item)):
+                return column
+            if name and (column_name(item.unalias()) or "").lower() == name.lower() and not (is_padded and item.alias):
+                return item.alias or name
+        left_out = {one.name.lower() for item in self.items if item.is_star for one in item.find_all(exp.Column)}
+        return name if name and any(item.is_star for item in self.items) and name.lower() not in left_out else None
 
 
-class _Layer(NamedTuple):
-    """A SELECT, with the one that it reads from."""
-
-    items: Sequence[exp.Expr]
-    source: exp.Expr | None = None
-    inner: "_Layer | None" = None
-
-    def find(self, name: str) -> tuple[exp.Expr, "_Layer"] | None:
-        """The item that computes a column, in this layer or beneath."""
-        own = next((item for item in self.items if item.alias.lower() == name.lower()), None)
-        return (own, self) if own else self.inner and self.inner.find(name)
-
-    def computed(self) -> list[tuple[exp.Expr, "_Layer"]]:
-        """Its own computed columns, or else those that it passes on."""
-        own = [(item, self) for item in self.items if not isinstance(item, exp.Column | exp.Star) or _renames(item)]
-        if own or not self.inner:
-            return own
-        passed = [found for item in self.items if (found := self.inner.find(item.name))]
-        return passed or (self.inner.computed() if any(item.is_star for item in self.items) else [])
+def _is_read_as_it_stands(item: exp.Expr) -> bool:
+    """Whether the data's column of this name stands for the item."""
+    node = item.unalias().unnest()
+    is_same = (column_name(node) or "").lower() == item.alias.lower()
+    return (
+        is_same
+        or isinstance(node, exp.Anonymous | exp.Query)
+        or (node.find(*ACROSS_ROWS) is not None and not _decides(node))
+    )
 
 
-def deciding(statement: exp.Expr, target: str | None, engine: Engine) -> Logic:
-    """`target` chooses among several computed columns."""
-    names = _Names(engine)
-    if not isinstance(statement, exp.Select):
-        alias = statement.alias if isinstance(statement, exp.Alias) else None
-        return Logic(names.settled(statement.unalias(), _Layer([])), alias)
-    layer, where = _layer(statement, {}), statement.args.get("where")
-    computed = [(item, own) for item, own in layer.computed() if own is layer or not where]
-    aliases = [item.alias for item, _ in computed]
-    chosen = [pair for pair in computed if target and pair[0].alias.lower() == target.lower()]
-    users = [*(item for item, _ in computed), *filter(None, [where])]
-    computed = chosen or [pair for pair in computed if not any(_uses(user, pair[0]) for user in users)]
-    if target and len(computed) > 1 and not chosen:
-        raise Untranslatable(statement, f"it has no column {target!r}{suggestion(target, aliases)}")
-    if len(computed) > 1:
-        raise Untranslatable(computed[1][0], "a rule file gives one answer; choose its column with --target")
-    if computed and where:
-        raise Untranslatable(where, "rules answer every row; import either the WHERE or the computed column")
-    if where:
-        return Logic(names.settled(where.this, layer), None, is_filter=True)
-    item, own = computed[0] if computed else (statement, layer)
-    node = names.settled(item.unalias(), own) if computed else statement
-    if not (isinstance(node, exp.Case | exp.If) or is_number(node)):
-        raise Untranslatable(item, "a SELECT needs a WHERE or a CASE, or a computed number")
-    return Logic(node, item.alias or None)
-
-
-def _renames(item: exp.Expr) -> bool:
-    return item.is_star and item.find(exp.Alias) is not None
-
-
-def _uses(user: exp.Expr, item: exp.Expr) -> bool:
-    """Whether one part of a SELECT names a computed column, or repeats its number."""
-    if user is item or not item.alias:
-        return False
-    named = any(column.name.lower() == item.alias.lower() for column in user.find_all(exp.Column))
-    own = item.unalias().unnest()
-    return named or (is_number(own) and own != user.unalias().unnest() and own in user.find_all(type(own)))
-
-
-def _layer(select: exp.Select, tables: Mapping[str, _Layer]) -> _Layer:
-    """`tables` has the queries of the WITH clauses around it."""
-    for clause, part in select.args.items():
-        if part and clause not in ("expressions", "from_", "where", "order", "with_"):
-            node = part[0] if isinstance(part, list) else part if isinstance(part, exp.Expr) else select
-            raise Untranslatable(node, f"{_CLAUSES.get(clause, clause.upper())} is not a test of one row")
-    for table in select.ctes:
-        tables = {**tables, table.alias.lower(): _beneath(table, tables)}
-    source = select.args["from_"].this if select.args.get("from_") else None
-    if source is None:
-        return _Layer(select.expressions)
-    is_plain = not (source.alias_column_names or source.find(exp.TableSample, exp.Pivot, exp.Join))
-    if is_plain and isinstance(source, exp.Table):
-        return _Layer(select.expressions, source, None if source.db else tables.get(source.name.lower()))
-    if is_plain and isinstance(source, exp.Subquery):
-        return _Layer(select.expressions, source, _beneath(source, tables))
-    raise Untranslatable(source, "rules read one plain table")
-
-
-def _beneath(query: exp.Expr, tables: Mapping[str, _Layer]) -> _Layer:
-    select = query.this
-    if not isinstance(select, exp.Select) or select.args.get("where") or query.alias_column_names:
-        raise Untranslatable(query, "rules read one plain table, to which an inner query may only add columns")
-    if odd := [item for item in select.expressions if _renames(item) or item.find(exp.Columns)]:
-        raise Untranslatable(odd[0], "name each column that an inner query computes, with AS")
-    return _layer(select, tables)
+def _decides(node: exp.Expr) -> bool:
+    return any(isinstance(part, exp.Case) for part in node.dfs(lambda part: isinstance(part, ACROSS_ROWS)))
 
 
 @final
-class _Names:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
+class Names:
+    def __init__(self, script: Script) -> None:
+        self._script, self._engine = script, engine_of(script.dialect)
+        self._layers: dict[int, Layer] = {}
         self._spellings: dict[str, str] = {}
         self._left = MOST_NODES
 
-    def settled(self, node: exp.Expr, layer: _Layer) -> exp.Expr:
+    def layer(self, node: exp.Expr) -> Layer:
+        """The query in which an original node stands."""
+        return self._layer(node.find_ancestor(exp.Select, exp.Update, exp.Delete))
+
+    def settled(self, node: exp.Expr) -> exp.Expr:
         """A copy with computed columns written out, and each other under the one name that finds it when quoted."""
-        engine, own = self._engine, node.find_ancestor(exp.Alias)
+        self._script.require_fixed(node)
+        layer, own = self.layer(node), node.find_ancestor(exp.Alias, exp.Select)
         others = {item.alias.lower(): item for item in layer.items if item.alias and item is not own}
         holder = exp.paren(node)
         for item in others.values():
-            if is_number(number := item.unalias().unnest()):
-                for part in holder.find_all(type(number)):
-                    part.meta.update({ALIAS: item.alias} if part == number else {})
-        for column in list(holder.find_all(exp.Column)):
-            if not isinstance(column.this, exp.Identifier) or column.parent_select:
-                continue
-            parts = _without_table(column, layer.source, engine)
-            name = ".".join(
-                engine.folds(p.name) if engine.folds and not p.args.get("quoted") else p.name for p in parts
-            )
-            found = layer.inner and layer.inner.find(name)
-            if not found and name.lower() in others and not column.table:
-                found = self._lateral(column, others[name.lower()], own), layer
-            if found:
-                column.replace(self._written_out(*found))
+            if is_number(same := item.unalias().unnest()) or isinstance(same, (*ACROSS_ROWS, exp.Anonymous)):
+                for part in holder.find_all(type(same)):
+                    part.meta.update({ALIAS: item.alias} if part == same and part is not holder.unnest() else {})
+        columns = [one for one in holder.find_all(exp.Column) if column_name(one) is not None and not one.parent_select]
+        tables = defaultdict[str, set[str]](set)
+        for column in columns:
+            tables[column.name.lower()] |= {column.table.lower()} - {""}
+        for column in columns:
+            # In a join, one name from two tables is two columns.
+            is_shared = len(tables[column.name.lower()]) > 1 and len(layer.sources) != 1
+            parts = column.parts if is_shared else self._without_table(column, layer)
+            folds = self._engine.folds or str
+            name = ".".join(part.name if part.args.get("quoted") else folds(part.name) for part in parts)
+            found = layer.beneath(name, column.table)
+            computed = found[0] if found else None if column.table else self._lateral(name, others, own, layer)
+            if computed and not _is_read_as_it_stands(computed):
+                column.replace(self._written_out(computed, column))
             else:
-                column.this.set("this", name if engine.folds else self._spellings.setdefault(name.lower(), name))
+                column.this.set("this", name if self._engine.folds else self._spellings.setdefault(name.lower(), name))
         return holder.unnest()
 
-    def _written_out(self, item: exp.Expr, layer: _Layer) -> exp.Expr:
-        node = self.settled(item.unalias(), layer)
+    def _layer(self, select: exp.Expr | None) -> Layer:
+        if select is None:
+            return Layer()
+        if id(select) not in self._layers:
+            # A query that reads itself finds this, and so counts as a table.
+            self._layers[id(select)] = Layer(select, [exp.Star()])
+            sources: dict[str, Layer | None] = {}
+            padded: set[str] = set()
+            first = [] if isinstance(select, exp.Select) else [select]
+            for clause in filter(None, [*first, select.args.get("from_"), *select.args.get("joins", ())]):
+                name, side = clause.this.alias_or_name.lower(), clause.text("side").upper()
+                padded |= {name} if side in ("LEFT", "FULL") else set()
+                padded |= set(sources) if side in ("RIGHT", "FULL") else set()
+                sources[name] = self._inner(clause.this)
+            sources |= {f" {at}": None for at, _ in enumerate(select.args.get("laterals") or ())}
+            items = select.expressions if isinstance(select, exp.Select) else ()
+            self._layers[id(select)] = Layer(select, items, sources, frozenset(padded))
+        return self._layers[id(select)]
+
+    def _inner(self, source: exp.Expr) -> Layer | None:
+        query: exp.Expr | None = source
+        if isinstance(source, exp.Table):
+            query, outer = None, None if source.db else source.parent
+            while outer and not query:
+                tables = (one for one in getattr(outer, "ctes", ()) if one is not source.find_ancestor(exp.CTE))
+                query = next((one for one in tables if one.alias.lower() == source.name.lower()), None)
+                outer = outer.parent
+        if isinstance(source, exp.Table) and source.name and source.alias_column_names:
+            raise Refused(source, "rules read one plain table, whose columns the FROM does not rename")
+        if query is None or query.alias_column_names or source.alias_column_names or source.args.get("pivots"):
+            return None
+        is_plain = isinstance(query.this, exp.Select) and not query.this.find(exp.Columns, exp.Rollup, exp.Cube)
+        return self._layer(query.this) if is_plain else None
+
+    def _written_out(self, item: exp.Expr, column: exp.Expr) -> exp.Expr:
+        node = self.settled(item.unalias())
         node.meta.setdefault(ALIAS, item.alias)
+        node.meta[REFERENCE] = column.meta[ORIGINAL]
         self._left -= sum(1 for _ in node.dfs())
         if self._left < 0:
-            raise Untranslatable(item, "the computed columns are too long when written out")
+            raise Refused(item.unalias(), "the computed columns are too long when written out")
         return exp.paren(node, copy=False)
 
-    def _lateral(self, column: exp.Column, item: exp.Expr, user: exp.Expr | None) -> exp.Expr:
+    def _lateral(
+        self, name: str, items: Mapping[str, exp.Expr], user: exp.Expr | None, layer: Layer
+    ) -> exp.Expr | None:
         """Some engines let a SELECT use its own earlier columns, unless the table has one of that name."""
-        is_later = user is not None and (user.index or 0) < (item.index or 0)
-        is_stored = any(part.name.lower() == column.name.lower() for part in item.find_all(exp.Column))
-        if self._engine.name not in _LATERAL or is_later or is_stored:
-            raise Untranslatable(column, "the SELECT also computes a column of this name; write out what is meant")
-        message = f"{item.alias!r} is read as the SELECT computes it, which is right if the table has no such column"
-        warnings.warn(message, InputWarning, stacklevel=2)
+        if (item := items.get(name.lower())) is None or self._engine.name not in _LATERAL:
+            return None
+        is_later = isinstance(user, exp.Alias) and (user.index or 0) < (item.index or 0)
+        is_stored = any(part.name.lower() == name.lower() for part in item.find_all(exp.Column))
+        inner = (one for source in layer.sources.values() if source for one in source.items)
+        if is_later or is_stored or any(one.alias_or_name.lower() == name.lower() for one in inner):
+            return None
+        if not _is_read_as_it_stands(item):
+            message = (
+                f"{item.alias!r} is read as the SELECT computes it, which is right if the table has no such column"
+            )
+            warnings.warn(message, InputWarning, stacklevel=2)
         return item
 
-
-def _without_table(column: exp.Column, table: exp.Expr | None, engine: Engine) -> Sequence[exp.Expr]:
-    """`billing.country` is a column of the table `billing`, or else a field, which data files name just so."""
-    parts, names = column.parts, [part.name.lower() for part in column.parts]
-    if len(parts) == 1:
+    def _without_table(self, column: exp.Column, layer: Layer) -> Sequence[exp.Expr]:
+        """`billing.country` is a column of the table `billing`, or else a field, which data files name just so."""
+        parts, names = column.parts, [part.name.lower() for part in column.parts]
+        if layer.select is None and self._script.has_query:
+            return parts[-1:]
+        tables = [] if layer.select is None else layer.select.find_all(exp.Table)
+        schemas = {"main", "public", *(part.name.lower() for table in tables for part in table.parts[:-1])}
+        for at, name in enumerate(names[:-1]):
+            if name in layer.sources and schemas.issuperset(names[:at]):
+                return parts[at + 1 :]
         return parts
-    if table is None:
-        raise Untranslatable(
-            column,
-            f"rules read one table, and with no FROM {parts[0].name!r} may be that or a column with fields; "
-            f"write {column.name} alone, or the whole name in one pair of quotes",
-        )
-    path = [part.name.lower() for part in table.parts] if isinstance(table, exp.Table) else []
-    path = [table.alias.lower()] if table.alias or not path else path
-    for length in range(1, len(parts)):
-        # The FROM may name more or less of the table's schema than the column does.
-        shared = min(length, len(path))
-        if names[length - shared : length] == path[-shared:] and (length == shared or names[0] in ("main", "public")):
-            return parts[length:]
-    if engine.name not in ("duckdb", "bigquery"):
-        raise Untranslatable(column, f"rules read one table, and the FROM names no {parts[0].name!r}")
-    return parts

@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from sqlglot import exp
-from sqlglot.errors import ErrorLevel
 
 from kbref.data.spellings import TRUTH
 from kbref.logic.words import NUMBER
 from kbref.syntax.grammar import MOMENT
 
+# Keys in a node's `meta`: the name that the SQL gives it; the number of the node that it is a copy of; for a computed
+# column that was written out, that of the name which stood there; and whether Jinja fills it in.
+ALIAS, ORIGINAL, REFERENCE, TEMPLATED = "kbref_alias", "kbref_original", "kbref_reference", "kbref_templated"
 CHOICES = (exp.Case, exp.If, exp.Coalesce)
+LOGICAL = (exp.Predicate, exp.Connector, exp.Not)
 _NUMBER = re.compile(rf"[+-]?{NUMBER}")
 _OTHER_DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d{4}|\d\d?[- ][a-z]{3}[- ]\d{4})([ t]\d.*)?|now|today|yesterday"
@@ -20,18 +23,22 @@ _OTHER_DATE = re.compile(
 
 
 class Untranslatable(Exception):
+    """Rules cannot say this, so it is read from a column of the data if it can be."""
+
     def __init__(self, node: exp.Expr, reason: str | None = None) -> None:
         self.node = node
         name = node.name if isinstance(node, exp.Anonymous) else node.sql_name() if isinstance(node, exp.Func) else ""
+        reason = reason or ("Jinja is never run" if is_templated(node) else None)
+        reason = reason or ("rules have no subquery" if node.find(exp.Select) not in (None, node) else None)
         self.reason = reason or f"rules have no {(name or node.key).upper()}"
 
-    def describe(self, dialect: str) -> str:
-        """The message, to follow the name of the file."""
-        line = next((f":{part.meta['line']}" for part in self.node.dfs() if "line" in part.meta), "")
-        # For SQLite, sqlglot would spell NUMERIC as REAL.
-        dialect = "" if dialect == "sqlite" and isinstance(self.node, exp.Cast) else dialect
-        sql = self.node.sql(dialect, comments=False, unsupported_level=ErrorLevel.IGNORE).strip()
-        return f"{line}: cannot import `{sql if len(sql) <= 100 else sql[:97] + '...'}`: {self.reason}"
+
+class Unclear(Untranslatable):
+    """Rules could say this if the SQL were more exact, and the reason says how."""
+
+
+class Refused(Untranslatable):
+    """No column of the data could stand in for this."""
 
 
 class Constant(NamedTuple):
@@ -45,12 +52,17 @@ def constant(node: exp.Expr) -> Constant | None:
         return Constant("truth", "true" if node.this else "false")
     if isinstance(node, exp.Neg) and (inner := constant(node.this)) and inner.kind == "number":
         return Constant("number", inner.text[1:] if inner.text[0] == "-" else f"-{inner.text}")
-    if type(node) is exp.Cast and node.this.is_string and node.to.is_type("text", "varchar"):
+    if (
+        type(node) is exp.Cast
+        and node.this.is_string
+        and not is_templated(node.this)
+        and node.to.is_type("text", "varchar")
+    ):
         return None if node.to.expressions else Constant("text", node.this.name)
     if isinstance(node, exp.Cast) and (inner := constant(node.this)) and inner.kind == "date":
         keeps_time = node.to.is_type("timestamp", "timestampntz", "datetime")
         return inner if keeps_time or (node.to.is_type("date") and len(inner.text) == 10) else None
-    if not isinstance(node, exp.Literal):
+    if not isinstance(node, exp.Literal) or is_templated(node):
         return None
     if node.is_string:
         return Constant("date" if MOMENT.fullmatch(node.name) else "text", node.name)
@@ -72,7 +84,7 @@ def may_be_coerced(node: exp.Expr, dialect: str) -> bool:
     if dialect == "sqlite":
         return bool(_NUMBER.fullmatch(text))
     if _OTHER_DATE.fullmatch(text) or (dialect != "duckdb" and text in ("on", "off")):
-        raise Untranslatable(
+        raise Unclear(
             node, f"its meaning depends on the column's type; write TRUE, FALSE, '2024-01-31' or CAST({node} AS TEXT)"
         )
     return text in TRUTH or bool(_NUMBER.fullmatch(text))
@@ -80,7 +92,19 @@ def may_be_coerced(node: exp.Expr, dialect: str) -> bool:
 
 def column_name(node: exp.Expr) -> str | None:
     node = node.unnest()
-    return node.name if isinstance(node, exp.Column) and not node.is_star else None
+    return node.name if isinstance(node, exp.Column) and not (node.is_star or is_templated(node)) else None
+
+
+def is_templated(node: exp.Expr) -> bool:
+    return bool((node.this if isinstance(node, exp.Column) else node).meta.get(TEMPLATED))
+
+
+def altered(node: exp.Expr, key: str, part: exp.Expr) -> exp.Expr:
+    """A copy with another part, which no longer stands for any text."""
+    copy = node.copy()
+    copy.meta.clear()
+    copy.set(key, part)
+    return copy
 
 
 def whole(node: exp.Expr | None) -> int | None:
@@ -109,3 +133,16 @@ def results(node: exp.Expr) -> Iterator[exp.Expr]:
             yield from results(result)
     else:
         yield node
+
+
+def has_labels(node: exp.Expr) -> bool:
+    """Whether it is a choice among constants."""
+    is_choice = isinstance(node, exp.Case | exp.If)
+    return is_choice and all(isinstance(one, exp.Null) or constant(one) for one in results(node))
+
+
+def unwrapped(node: exp.Expr) -> exp.Expr:
+    """Without the bracket that was put round a computed column when it was written out."""
+    while isinstance(node, exp.Paren) and not node.meta and REFERENCE in node.this.meta:
+        node = node.this
+    return node

@@ -1,0 +1,51 @@
+"""A SQL file that takes edits in place.
+
+`holding` says which edits it can take. `patching` finds the parts of the text that they are about, and hands each to
+`tests`, `branches` or `values`, which keep all that is unchanged. `printer` writes what is new, in the owner's `style`.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from kbref.errors import InputError, InputWarning
+from kbref.formats.shared.purpose import Purpose
+from kbref.formats.sql.importing import Imported, InPlace, decoded, import_sql
+from kbref.formats.sql.native.holding import holds
+from kbref.formats.sql.native.outline import Outline
+from kbref.formats.sql.native.patching import patched_text
+from kbref.logic.edits import Edit
+from kbref.logic.rules import RuleBase
+from kbref.syntax.native import NativeFile, Reading
+
+
+@dataclass(frozen=True, eq=False)
+class SqlFile(NativeFile):
+    def holds(self, edit: Edit) -> bool:
+        return holds(_outline(self.text, self.reading), edit)
+
+    def patched(self, edits: Sequence[Edit], revised: RuleBase) -> bytes:
+        return patched_text(_outline(self.text, self.reading), edits, revised).encode()
+
+
+def read(file: str, content: bytes, reading: Reading) -> SqlFile:
+    text = decoded(content, file)
+    found = _imported(text, reading, file)
+    # Edits may shift lines, leave a column unused or cut a sum down to one CASE. None of that must change the reading.
+    fixed = replace(reading, rule=found.rule, estimate=not found.rules.answer_heads)
+    return SqlFile(file, content, fixed, text, found.text, Outline(found).lines())
+
+
+def _imported(text: str, reading: Reading, file: str = "SQL") -> Imported:
+    if reading.conditions:
+        raise InputError("--conditions is only for decision tables")
+    purpose = Purpose.read(replace(reading, estimate=reading.estimate and reading.risk is None))
+    return import_sql(text, purpose, reading.dialect or "duckdb", file, reading.rule, InPlace(reading.estimate))
+
+
+@lru_cache(maxsize=4)
+def _outline(text: str, reading: Reading) -> Outline:
+    """Each process works it out again, since syntax trees are too deep to send."""
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        return Outline(_imported(text, reading))
