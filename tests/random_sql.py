@@ -73,13 +73,14 @@ def query(rng):
     labels = ["'p'", "'q'", "'r''s'", "NULL"]
     points = " + ".join(f"COALESCE({case(rng, ['1', '2', '-1'], 0)}, 0)" for _ in range(2)) + " - 0.5 * c"
     inner = f'SELECT *, {points} AS points, {test(rng, 1)} AND a > b AS big FROM "my rows"'
+    computed = ["s.points >= 2", "big", "NOT big"]
     sql = rng.choice(
         [f'SELECT id, {case(rng, labels)} AS answer FROM "my rows"'] * 3
         + [
             f'SELECT id, ({test(rng, 3)}) AND c < 9 AS answer FROM "my rows"',
             f'SELECT id, {case(rng, ["1", "2.5", "b"], 0)} + {points} AS answer FROM "my rows"',
             f'SELECT id, {case(rng, labels, 0, [f"{points} >= 2"])} AS answer FROM "my rows"',
-            f"WITH s AS ({inner}) SELECT id, {case(rng, labels, 1, ['s.points >= 2', 'big', 'NOT big'])} AS answer FROM s",
+            f"WITH s AS ({inner}) SELECT id, {case(rng, labels, 1, computed)} AS answer FROM s",
         ]
     )
     notes, ending, noise = count(), rng.choice(["\n", "\r\n"]), rng.choice([0, 0.03, 0.15])

@@ -13,8 +13,8 @@ import pytest
 
 from kbref import Theory
 from kbref.diff import diff
-from kbref.syntax.splice import with_directives, with_edits
 from kbref.logic.directives import Directive
+from kbref.syntax.splice import with_directives, with_edits
 from tests import random_sql
 from tests.engines import on_postgres, table_script  # noqa: F401
 
