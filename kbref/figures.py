@@ -18,6 +18,14 @@ RATE_WORDS = {
     "min_precision": "precision of at least",
     "max_alert_rate": "alert rate of at most",
 }
+PERIODS = ("day", "week", "month", "quarter", "year")
+# The kinds of check that `monitor` shows under each heading.
+MONITOR_SECTIONS = {
+    "Limits": ("limit",),
+    "Answers": ("answer", "recall", "undecided", "value", "risk", "error", "bias"),
+    "Rules": ("volume", "precision"),
+    "Inputs": ("blank", "drift"),
+}
 METRIC_WORDS = {
     "macro-F1": "weighs missed cases against false alarms, counts every label alike, and is 100% at best",
     "accuracy": "is the share of rows that get the right answer",
@@ -46,12 +54,18 @@ class Shown(NamedTuple):
         return self.metric.removeprefix("minus ") if self.is_cost else self.metric
 
     def __call__(self, value: float, sign: str = "") -> str:
-        # A verdict goes by the sign of a change, so a small one must not read as 0. Below 1e-9 it is rounding error.
-        digits = -math.floor(math.log10(100 * abs(value))) if sign and 1e-9 < abs(value) < 0.0005 else 1
-        return amount(-value, sign) if self.is_cost else f"{value:{sign}z.{digits}%}"
+        return amount(-value, sign) if self.is_cost else points(value) if sign else f"{value:z.1%}"
 
     def span(self, ends: Sequence[float], sign: str = "", joint: str = "to") -> str:
-        return f" {joint} ".join(self(end, sign) for end in sorted(ends, reverse=self.is_cost))
+        first, last = (self(end, sign) for end in sorted(ends, reverse=self.is_cost))
+        return f"{first.removesuffix(' points')} {joint} {last}"
+
+
+def points(change: float) -> str:
+    """A change in a percentage."""
+    # A verdict goes by the sign of a change, so a small one must not read as 0. Below 1e-9 it is rounding error.
+    digits = -math.floor(math.log10(100 * abs(change))) if 1e-9 < abs(change) < 0.0005 else 1
+    return f"{100 * change:+z.{digits}f} points"
 
 
 def percent(fraction: float | None) -> str:

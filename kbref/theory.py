@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -34,6 +34,9 @@ from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 from kbref.syntax.native import Reading
+
+if TYPE_CHECKING:
+    from kbref.monitor import Monitoring
 
 
 @dataclass(frozen=True, repr=False)
@@ -204,6 +207,23 @@ class Theory:
             return Errors.of(actual[known], stated[known], dataset.row_weights[known])
         scores = Scores.of(dataset, evaluation.answers.labels, evaluation.answers.in_doubt, evaluation.probabilities)
         return replace(scores, risks=NumberScores.of(evaluation, dataset).as_json().get("risks", {}))
+
+    def monitor(
+        self,
+        frame: Any,
+        baseline: Any,
+        target: str | None = None,
+        positive: str | None = None,
+        *,
+        time: str | None = None,
+        period: str | None = None,
+        group: str | None = None,
+    ) -> "Monitoring":
+        """Compares new rows with a baseline. The result has `alerts`, `as_json()` and `report(path)`."""
+        from kbref.monitor import monitor
+
+        new, old = table_from_frame(frame), table_from_frame(baseline)
+        return monitor(self.document, new, old, Target(target, positive), time, period, group)
 
     def diff(self, new: "Theory") -> list[Edit]:
         return diff(self.rules, new.rules, by_ids=True)

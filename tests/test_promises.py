@@ -494,7 +494,7 @@ def test_the_pages_command_refuses_another_revision(kbref, search_alone):
     def refine(truth):
         more = "-o", "all.kb", "--save-revision", "my edits.json", "--report", "page.html"
         kbref.run("refine", kbref.write("r.kb", HEADER + "a :- x > 70."), saved(labelled(truth, 300)), *more)
-        command = unescape(re.search(r"<code>kbref (apply .*?)</code>", Path("page.html").read_text())[1])
+        command = unescape(re.search(r"kbref (apply [^<]*NUMBERS[^<]*)", Path("page.html").read_text())[1])
         return shlex.split(command.replace("NUMBERS", "1"))
 
     signed, later = refine("a :- x > 50."), refine("a :- x > 70, b.")

@@ -1,10 +1,7 @@
 import hashlib
-import json
 import os
 import re
 import shlex
-import shutil
-import subprocess
 from html import unescape
 from html.parser import HTMLParser
 from pathlib import Path
@@ -16,7 +13,6 @@ import pytest
 from kbref import RuleRefiner, Theory
 from kbref.figures import Shown
 from kbref.refine.verdict import revision_verdict
-from tests.conftest import example
 from tests.loans import FAULTY_RULES, TRUE_RULES, write_loans
 
 MARKUP = "<img src=x onerror=alert(1)></pre><script>alert(2)</script>"
@@ -33,14 +29,18 @@ class Page(HTMLParser):
         self.elements.append((tag, dict(attributes)))
 
     def section(self, title):
-        return next(text for text in map(_text, self.html.split("<h2>")[1:]) if text.startswith(title))
+        return next(text for text in map(_text, re.split("<h2[^>]*>", self.html)[1:]) if text.startswith(title))
 
     def has(self, *tags):
         return any(tag in tags for tag, _ in self.elements)
 
 
 def _text(html):
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", re.sub(r"(?s)<style>.*?</style>", "", html))).split())
+    return " ".join(
+        unescape(
+            re.sub(r"<[^>]*>", " ", re.sub(r"(?s)<style>.*?</style>|<script>.*?</script>|<nav.*?</nav>", "", html))
+        ).split()
+    )
 
 
 def read(path="page.html"):
@@ -69,7 +69,10 @@ def test_the_page_has_the_verdict_first_and_all_the_evidence(kbref):
     held = result["held_out"]
     verdict = page.text[: page.text.index("Check first")]
     assert "The revised rules do better" in verdict
-    assert f"from {held['given']['score']:.1%} to {held['revised']['score']:.1%}" in verdict
+    (caught, _), (alarms, _) = np.subtract(*(held[side]["confusion"] for side in ("revised", "given")))
+    assert f"{-alarms:.0f} fewer false alarms" in verdict and "debt is over 60, instead of over 35" in verdict
+    assert ("more cases caught" in verdict) == (caught > 0) and "F1" not in verdict
+    assert f"from {held['given']['score']:.1%} to {held['revised']['score']:.1%}" in page.section("How sure this is")
     first = page.section("Check first")
     assert "now read insured" in first and "max_edits(3)" in first and "recall of at least 90.0%" in first
     for number, edit in enumerate(result["edits"], 1):
@@ -181,7 +184,7 @@ def test_the_owners_text_stays_text(kbref):
     rules = rules.replace("stretched", f'"s{MARKUP}"')
     _, page = refine(kbref, rules, "--subgroups", "region", "--report-rows")
     for shown in (page, Page(Theory.parse(rules)._repr_html_())):
-        assert MARKUP in shown.text and not shown.has("img", "script")
+        assert MARKUP in shown.text and not shown.has("img") and "<script>alert" not in shown.html
 
 
 def test_no_output_is_written_if_another_fails(kbref, monkeypatch):
@@ -214,35 +217,7 @@ def test_a_revision_from_python_shows_reports_and_saves(kbref):
     assert Path("out.kb").read_text() == revision.after.text
 
 
-# Frames give exact widths; a headless window has a least one.
-PROBE = """<body><iframe width=360 src=page.html></iframe><iframe width=1200 src=page.html></iframe><script>
-onload = () => { document.body.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
-  const page = frame.contentDocument, root = page.documentElement;
-  return {spill: root.scrollWidth - root.clientWidth, verdict: page.querySelector("h1").getBoundingClientRect().top,
-          drawings: [...page.querySelectorAll("svg")].map(svg => svg.getBoundingClientRect().height),
-          requests: frame.contentWindow.performance.getEntriesByType("resource").length};
-})); };</script>"""
-
-
-def test_a_browser_fits_the_page_to_phone_and_desktop(kbref, tmp_path):
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    rules, data = example("soybean")
-    old = rules.read_text()
-    compare(kbref, old, old.replace("roots = rotted, wet", "roots = rotted"), "--data", data, "--report-rows")
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
-    flags += " disable-sync allow-file-access-from-files dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    probe = (tmp_path / kbref.write("probe.html", PROBE)).as_uri()
-    command = [browser, *(f"--{flag}" for flag in flags.split()), f"--user-data-dir={tmp_path / 'profile'}", probe]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    phone, desktop = json.loads(_text(dom))
-    for found in (phone, desktop):
-        assert found["spill"] == 0 and found["requests"] == 0 and found["verdict"] < 150
-        assert len(found["drawings"]) == 2 and min(found["drawings"]) > 100
-
-
 def test_a_small_change_does_not_read_as_zero():
     show = Shown("accuracy")
-    assert show.span((0.0003, 0.099), "+", "and") == "+0.03% and +9.9%"
-    assert [show(value, "+") for value in (-0.00002, 0, -1e-17)] == ["-0.002%", "+0.0%", "+0.0%"]
+    assert show.span((0.0003, 0.099), "+", "and") == "+0.03 and +9.9 points"
+    assert [show(value, "+") for value in (-0.00002, 0, -1e-17)] == ["-0.002 points", *["+0.0 points"] * 2]

@@ -39,15 +39,11 @@ class Coverage:
 def coverage(document: Document, evaluation: Evaluation, dataset: Dataset | None) -> Iterator[Coverage]:
     rules, rows = evaluation.rules, evaluation.facts.rows
     is_policy = dataset is not None and bool(dataset.actions)
-    supported = dict.fromkeys(rules.concepts, next(iter(rules.risks))) if is_policy else _supported_labels(rules)
-    grades = all_grades(evaluation) if rules.is_graded else None
+    supported = dict.fromkeys(rules.concepts, next(iter(rules.risks))) if is_policy else supported_labels(rules)
     labelled = None if dataset is None else pack(dataset.labels != UNLABELLED)
     right = {label: pack(dataset.labels == at) for at, label in enumerate(dataset.classes)} if dataset else {}
-    for head, own in rules.concepts.items():
-        if grades:
-            caught = [pack(grades.firing[head, rule.is_for][at] > 0) for at, rule in enumerate(own)]
-        else:
-            caught = [truth.holds for truth in evaluation.rule_truths[head]]
+    for head, caught in rows_caught(evaluation).items():
+        own = rules.concepts[head]
         once, twice = np.zeros_like(caught[0]), np.zeros_like(caught[0])
         for fired in caught:
             twice |= once & fired
@@ -59,6 +55,17 @@ def coverage(document: Document, evaluation: Evaluation, dataset: Dataset | None
             precision = count(fired & right[label]) / scored if scored and label is not None else None
             share, name = fires / max(rows, 1), own[index].id
             yield Coverage(line, head, index, fires, share, count(only), _first(only), label, precision, name)
+
+
+def rows_caught(evaluation: Evaluation) -> dict[str, list[Bits]]:
+    """By head, the rows on which each of its rules fires."""
+    concepts = evaluation.rules.concepts
+    if not evaluation.rules.is_graded:
+        return {head: [truth.holds for truth in evaluation.rule_truths[head]] for head in concepts}
+    firing = all_grades(evaluation).firing
+    return {
+        head: [pack(firing[head, rule.is_for][at] > 0) for at, rule in enumerate(own)] for head, own in concepts.items()
+    }
 
 
 def overruled(evaluation: Evaluation) -> dict[str, int]:
@@ -80,7 +87,7 @@ def _first(bits: Bits) -> list[int]:
     return [int(words[place // 64]) * 64 + int(place) % 64 + 1 for place in places]
 
 
-def _supported_labels(rules: RuleBase) -> dict[str, str]:
+def supported_labels(rules: RuleBase) -> dict[str, str]:
     """The label of each class's concept, and of each concept under them that only ever counts for one label."""
     stated: dict[str, set[tuple[str, bool]]] = {}
     for label, head in rules.classes:

@@ -19,6 +19,7 @@ COMMANDS = (
     "apply",
     "eval",
     "predict",
+    "monitor",
     "diff",
     "graph",
     "check",

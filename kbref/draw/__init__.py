@@ -37,8 +37,9 @@ def _without_stderr() -> Iterator[None]:
         os.close(kept)
 
 
-def svg(rules: RuleBase, against: RuleBase | None = None) -> str:
-    """An `<svg>` element to place in a page."""
-    image = render(source(rules, against), "svg").decode()
+def svg(rules: RuleBase, against: RuleBase | None = None, focus: str | None = None, depth: int | None = None) -> str:
+    """An `<svg>` element to place in a page. With a `focus` it is one of several, and has no legend."""
+    image = render(source(rules, against, focus, depth, has_legend=focus is None), "svg").decode()
     # The titles hold only Graphviz's names for the nodes, which a browser would show as tooltips.
-    return re.sub(r"<title>[^<]*</title>\n?", "", image[image.index("<svg") :])
+    # Its ids would clash with those of another drawing.
+    return re.sub(r'<title>[^<]*</title>\n?|(?<=<g) id="[^"]*"', "", image[image.index("<svg") :])

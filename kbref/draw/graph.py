@@ -38,7 +38,13 @@ class _Arrow(NamedTuple):
     mark: Mark = Mark.SAME
 
 
-def source(rules: RuleBase, against: RuleBase | None = None, focus: str | None = None, depth: int | None = None) -> str:
+def source(
+    rules: RuleBase,
+    against: RuleBase | None = None,
+    focus: str | None = None,
+    depth: int | None = None,
+    has_legend: bool = True,
+) -> str:
     old = against or rules
     shown = boxes(rules, old, focus, depth)
     graph = graphviz.Digraph("rules", node_attr={"shape": "plain", **FONT}, edge_attr={"dir": "back", **FONT})
@@ -80,6 +86,8 @@ def source(rules: RuleBase, against: RuleBase | None = None, focus: str | None =
             color=labels.LOCK if arrow.mark is Mark.SAME else labels.INK[arrow.mark],
             penwidth="1" if arrow.mark is Mark.SAME else "2",
         )
+    if not has_legend:
+        return str(graph.source)
     visible = sum(rule.new is not None for box in shown.values() for rule in box.rules)
     notes = [f"{visible:,} of {counted(len(rules.rules), 'rule')} shown"] * (visible < len(rules.rules))
     notes += [f"{counted(len(arrows) - len(drawn), 'arrow')} left out"] * (len(drawn) < len(arrows))

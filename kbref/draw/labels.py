@@ -127,6 +127,7 @@ def _rule(marked: MarkedRule, port: str) -> str:
     if body.text == "AND" and not body.was and body.members and len(body.members) == 1 and body.members[0].members:
         body = body.members[0]
     cells = [_group(body) if body.members else _chip(Part("true", body.mark))]
+    cells[:0] = [_badge(_text(rule.id), PLAIN)] if rule.id else []
     if old and old.strength != rule.strength:
         cells.append(_chip(Part(f"strength {rule.strength:g} (was {old.strength:g})", Mark.CHANGED)))
     elif rule.strength != 1:

@@ -6,12 +6,13 @@ from kbref.refine.fit import Fitted
 from kbref.refine.job import Job
 from kbref.refine.verdict import Verdict
 from kbref.report.changes import changes
-from kbref.report.markup import Graph, render
+from kbref.report.graphs import Graph
+from kbref.report.markup import render
 from kbref.syntax.document import Document
 
 
 def theory_html(document: Document) -> str:
-    return render("theory.html", document=document, graph=Graph.of(document.rules))
+    return render("theory.html", document=document, graph=Graph.of(document.rules) if document.rules.rests_on else None)
 
 
 def revision_html(job: Job, fitted: Fitted, verdict: Verdict | None) -> str:

@@ -19,6 +19,7 @@ from kbref.settings.copies import CopyTuning
 from kbref.settings.evidence import EvidenceTuning
 from kbref.settings.extraction import ExtractionTuning
 from kbref.settings.logic_methods import LogicMethodTuning
+from kbref.settings.monitor import MonitorTuning
 from kbref.settings.network import NetworkTuning
 from kbref.settings.policies import PolicyTuning
 from kbref.settings.scorecard import ScorecardTuning
@@ -40,6 +41,7 @@ class Tuning:
     extraction: ExtractionTuning = ExtractionTuning()
     logic_methods: LogicMethodTuning = LogicMethodTuning()
     scorecard: ScorecardTuning = ScorecardTuning()
+    monitor: MonitorTuning = MonitorTuning()
 
 
 _current = ContextVar("tuning", default=Tuning())

@@ -1,0 +1,138 @@
+"""Edits as sentences for someone who does not read rules, in the names and comments of the owner's file."""
+
+import re
+from typing import NamedTuple
+
+from kbref.logic.conditions import All, AtLeast, Condition, Letter, Missing, Name, OneOf, as_cut, groups, unsigned
+from kbref.logic.edits import Edit, Patch
+from kbref.logic.expressions import Cell, Expression, Named, Number
+from kbref.logic.rewrites import Step, expression_of, part_at
+from kbref.logic.rules import Rule
+from kbref.logic.spelling import format_condition, format_terms
+from kbref.logic.values import Addend, Branch, Cases
+from kbref.syntax.document import Document
+from kbref.syntax.grammar import Statement
+from kbref.syntax.wording import counted, rule_place, summary
+
+LONGEST_SENTENCE = 220
+SIDES = {">": "over", ">=": "at least", "<": "under", "<=": "at most"}
+DATE_SIDES = {">": "after", ">=": "on or after", "<": "before", "<=": "on or before"}
+
+
+class Told(NamedTuple):
+    """`place` is the rule's id or line, and `note` its comment; either may be empty."""
+
+    number: int
+    head: str
+    place: str
+    note: str
+    sentence: str
+
+
+def told(old: Document, edit: Edit, number: int) -> Told:
+    statement, place = old.value_statements.get(edit.head) if edit.rewrite else None, ""
+    if edit.before and edit.index is not None:
+        statement = old.rule_statements[edit.head][edit.index]
+        place = rule_place(edit.before, old.line(statement))
+    sentence = _sentence(edit, is_first=edit.head not in old.rules.concepts)
+    if sentence is None or len(sentence) > LONGEST_SENTENCE:
+        sentence = summary(edit) + f" ({counted(edit.conditions, 'condition')})" * (edit.conditions > 1)
+    note = _comment(old, statement) if statement and not edit.rewrite else ""
+    return Told(number, edit.head, place, note, f"{sentence}.")
+
+
+def in_words(condition: Condition) -> str:
+    if cut := as_cut(condition):
+        sides = DATE_SIDES if re.match(r"\d{4}-", cut[2].label or "") else SIDES
+        return f"{_measure(cut[0])} is {sides[cut[1]]} {cut[2].label or cut[2]}"
+    inner, positive = unsigned(condition)
+    sign = "" if positive else "not "
+    match inner:
+        case Name(name):
+            return sign + name
+        case Missing(column):
+            return f"{column} is {sign}blank"
+        case OneOf(column, values):
+            return f"{column} is {sign}{' or '.join(values)}"
+        case All(members) if members and not any(isinstance(member, Letter) for member in members):
+            parts = " and ".join(map(in_words, members))
+            return parts if positive else f"not ({parts})"
+        case All(members) if members and positive:
+            return " and ".join(format_terms(inner.terms))
+        case AtLeast(count, terms) if terms and all(points == 1 for points, _ in terms):
+            parts = "; ".join(in_words(member) for _, member in terms)
+            return f"{'at least' if positive else 'fewer than'} {count} of ({parts})"
+        case AtLeast(count, terms) if terms:
+            parts = "; ".join(f"{points} if {in_words(member)}" for points, member in terms)
+            return f"{'at least' if positive else 'under'} {count} points from ({parts})"
+    return format_condition(condition)
+
+
+def _measure(measure: Expression) -> str:
+    return measure.reads[0] if isinstance(measure, Cell | Named) else str(measure)
+
+
+def _sentence(edit: Edit, is_first: bool) -> str | None:
+    """None where the edit's summary says it as well."""
+    old, new = (" and ".join(map(in_words, side)) for side in (edit.removed, edit.added))
+    if edit.kind == "move_threshold":
+        return f"{new}, instead of {old.rpartition(' is ')[2]}"
+    if edit.rewrite:
+        before = edit.rewrite.before
+        steps = [_step(step, before.expression) for step in edit.rewrite.steps] if before else []
+        return "; ".join(filter(None, steps)) if steps and all(steps) else None
+    if edit.kind == "add_rule":
+        return f"a new {'concept' if is_first else 'rule'}: {'' if is_first else 'also '}when {new}"
+    if edit.kind == "drop_rule":
+        return f"drop the rule: no longer when {old}"
+    if edit.kind == "change_condition":
+        return _other_values(edit) or f"{new}, instead of {old}"
+    return _regrouped(edit.before, edit.patch, old, new) if edit.before and edit.patch else None
+
+
+def _regrouped(rule: Rule, patch: Patch, old: str, new: str) -> str | None:
+    group = dict(groups(rule.body))[patch.path]
+    if old and new:
+        return f"require {new}, instead of {old}" if isinstance(group, All) and not patch.path else None
+    if not (old or new):
+        return f"require a count of {patch.count}, instead of {group.count if isinstance(group, AtLeast) else 'all'}"
+    if isinstance(group, All):
+        return None if patch.path else f"also require: {new}" if new else f"no longer require: {old}"
+    return f"also count {patch.added[0][0]} if {new}" if new else f"no longer count whether {old}"
+
+
+def _other_values(edit: Edit) -> str | None:
+    match edit.removed, edit.added:
+        case (OneOf(column, old),), (OneOf(same, new),) if column == same and set(old) < set(new):
+            return f"{column} may also be {' or '.join(value for value in new if value not in old)}"
+        case (OneOf(column, old),), (OneOf(same, new),) if column == same and set(old) > set(new):
+            return f"{column} may no longer be {' or '.join(value for value in old if value not in new)}"
+    return None
+
+
+def _step(step: Step, whole: Expression) -> str | None:
+    if isinstance(step.old, Number) and isinstance(step.new, Number) and step.path:
+        outer = part_at(whole, step.path[:-1])
+        test = outer.branches[step.path[-1]].condition if isinstance(outer, Cases) else None
+        return f"{step.new} instead of {step.old} when {in_words(test)}" if test else None
+    part = step.new if step.old is None else step.old if step.new is None else None
+    if isinstance(part, Branch) and part.condition:
+        return f"{'give' if step.new else 'no longer give'} {part.value} when {in_words(part.condition)}"
+    if isinstance(part, Addend):
+        verb = "no longer " * (step.new is None) + ("add" if part.sign == "+" else "take off")
+        if not isinstance(term := expression_of(part), Cases):
+            return f"{verb} {term}"
+        amounts = (f"{value} when {in_words(test)}" if test else str(value) for test, value in term.branches)
+        return f"{verb} {', or else '.join(amounts)}"
+    return None
+
+
+def _comment(document: Document, statement: Statement) -> str:
+    """The one behind the rule; or the line above, unless that heads several rules."""
+    text = document.text
+    if behind := re.compile(r"[ \t]*%+([^\r\n]*)(?:\r?\n)?").match(text, statement.end):
+        return behind[1].strip()
+    start = text.rfind("\n", 0, statement.start) + 1
+    above = re.fullmatch(r"[ \t]*%+([^\r\n]*)\r?\n", text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : start])
+    is_alone = re.compile(r"\s*\Z|[ \t]*\r?\n[ \t]*[\r\n%]").match(text, statement.end)
+    return above[1].strip() if above and is_alone else ""
