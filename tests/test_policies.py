@@ -56,3 +56,18 @@ def test_an_action_without_a_cost_keeps_its_share_while_the_others_improve():
         before, after = Theory.parse(POLICY).predict(frame), model.fit(frame, labels).predict(frame)
     assert np.mean(after == "refer") == pytest.approx(np.mean(before == "refer"), abs=0.016)
     assert np.mean(after[frame.debt > 80] == "approve") < 0.05
+
+
+@pytest.mark.parametrize(("name", "metric"), [("loans", "cost per row"), ("tariff", "RMSE"), ("cirrhosis", "AUC")])
+def test_experiments_go_by_the_files_own_metric(kbref, name, metric):
+    rules, data = example(name)
+    kbref.write("rows.csv", "\n".join(data.read_text().splitlines()[:301]))
+    arguments = (rules, "rows.csv", "--max-edits", 0)
+    found = kbref.json("compare", *arguments, "--methods", "edit,kbann")
+    assert found["given"]["score"] == pytest.approx(kbref.json("eval", rules, "rows.csv")["score"])
+    assert found["methods"]["edit"]["score"] == found["given"]["score"] and "refused" in found["methods"]["kbann"]
+    (trees,) = found["baselines"].values()
+    assert trees["error"] is None and trees["score"] > {"loans": -120, "tariff": -3, "cirrhosis": 0.6}[name]
+    assert (
+        f"{metric} on held-out".lower() in kbref.run("curve", *arguments, "--sizes", 50, "--repeats", 2).stdout.lower()
+    )

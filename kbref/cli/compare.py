@@ -7,7 +7,7 @@ import click
 from kbref.cli import options
 from kbref.cli.limits import limit_options
 from kbref.cli.output import heading, say_result, table
-from kbref.figures import percent
+from kbref.figures import Shown, percent
 from kbref.methods import METHODS
 
 
@@ -45,16 +45,22 @@ def command(
 def _in_words(result: dict[str, Any]) -> Iterator[str]:
     from kbref.experiments.learners import LEARNERS
 
-    header = ["", result["metric"], "over folds", "error", "edits", "touched", "conditions", "seconds"]
+    show, has_errors = Shown(result["metric"]), result["given"]["error"] is not None
+    sizes = ["edits", "touched", "conditions", "seconds"]
+    header = ["", show.name, "over folds", *["error"] * has_errors, *sizes]
+
+    def figure(score: float) -> str:
+        return show(score) if show.is_cost else f"{score:.3f}"
 
     def cells(found: dict[str, Any]) -> list[str]:
         if "refused" in found:
             return ["refused", *["-"] * (len(header) - 2)]
-        means = [(found[name], 2 if name == "seconds" else 1) for name in header[4:]]
+        means = [(found[name], 2 if name == "seconds" else 1) for name in sizes]
+        ordered = sorted(found["fold_scores"], reverse=show.is_cost)
         return [
-            f"{found['score']:.3f}",
-            f"{min(found['fold_scores']):.3f} to {max(found['fold_scores']):.3f}",
-            percent(found["error"]),
+            figure(found["score"]),
+            f"{figure(ordered[0])} to {figure(ordered[-1])}",
+            *[percent(found["error"])] * has_errors,
             *("-" if mean is None else f"{mean:.{digits}f}" for mean, digits in means),
         ]
 

@@ -6,7 +6,7 @@ import click
 from kbref.cli import options
 from kbref.cli.limits import limit_options
 from kbref.cli.output import heading, say_result, table
-from kbref.figures import percent
+from kbref.figures import Shown, percent
 from kbref.methods import DEFAULT_METHOD, METHODS
 
 FORMATS = (".png", ".svg", ".pdf")
@@ -61,7 +61,11 @@ def command(
 
 
 def _in_words(result: dict[str, Any]) -> str:
+    is_error, show = result["shows"] == "error", Shown(result["metric"])
+
     def cell(found: dict[str, Any]) -> str:
+        if not is_error:
+            return f"{show(found['score'])} ({show.span(found['interval'])})"
         low, high = found["interval"]
         return f"{percent(found['error'])} ({100 * low:.1f} to {100 * high:.1f})"
 
@@ -73,5 +77,6 @@ def _in_words(result: dict[str, Any]) -> str:
         ]
         for point in result["points"]
     ]
-    title = f"Error on held-out rows, with {result['confidence']:.0%} intervals over {result['repeats']} repeats"
+    subject = "Error" if is_error else show.name[0].upper() + show.name[1:]
+    title = f"{subject} on held-out rows, with {result['confidence']:.0%} intervals over {result['repeats']} repeats"
     return f"{heading(title)}\n" + table(["rows", *result["series"].values(), "edits", "conditions touched"], rows)

@@ -12,7 +12,7 @@ from kbref.data.dataset import Dataset
 from kbref.data.files import ReadOptions, read_table
 from kbref.errors import missing_extra
 from kbref.examples import example_files
-from kbref.experiments.attempts import Fold, as_given, from_data, mean_sizes, refined
+from kbref.experiments.attempts import Fold, as_given, from_data, matrix_of, mean_sizes, refined
 from kbref.experiments.learners import LEARNERS, best_booster
 from kbref.experiments.networks import our_network, textbook_kbann
 from kbref.experiments.protocols import PROTOCOLS, Protocol
@@ -45,11 +45,11 @@ def bench(name: str, options: Options, workers: Workers, most_folds: int | None 
     clustered = workers.run("Clustered weights", [partial(refined, clustering, fold) for fold in folds])
     given = [as_given(job, fold) for fold in folds]
     for system, attempts in (("rules", revisions), ("cluster", clustered), ("given", given)):
-        matrices[system] = [attempt.matrix for attempt in attempts]
+        matrices[system] = [matrix_of(job, [attempt]) for attempt in attempts]
     matrices["textbook_kbann"] = textbook_kbann(job, folds)
     for learner in learners:
         attempts = workers.run(LEARNERS[learner].title, [partial(from_data, learner, job, fold) for fold in folds])
-        matrices[learner] = [attempt.matrix for attempt in attempts]
+        matrices[learner] = [matrix_of(job, [attempt]) for attempt in attempts]
 
     classes = job.dataset.classes
     sizes = np.sum(matrices["given"], (0, 2))

@@ -10,9 +10,19 @@ import numpy as np
 
 from kbref.data.table import Table
 from kbref.errors import InputError, LimitError
-from kbref.evaluate.labels import require_classes
 from kbref.evaluate.scores import accuracy, macro_f1
-from kbref.experiments.attempts import Attempt, Fold, as_given, from_data, mean_sizes, refined
+from kbref.experiments.attempts import (
+    Attempt,
+    Fold,
+    answers_with_labels,
+    as_given,
+    from_data,
+    matrix_of,
+    mean_sizes,
+    metric_name,
+    refined,
+    score_of,
+)
 from kbref.experiments.learners import LEARNERS, best_booster
 from kbref.progress import progress
 from kbref.refine.job import Job, Options
@@ -25,7 +35,6 @@ from kbref.syntax.document import Document
 def compare(
     document: Document, table: Table, options: Options, methods: Sequence[str], workers: Workers
 ) -> dict[str, Any]:
-    require_classes(document.rules, "compare")
     jobs, refusals = {}, {}
     for method in methods:
         try:
@@ -37,6 +46,7 @@ def compare(
     job = next(iter(jobs.values()))
     description, folds, _ = split(job)
     learners = ["plain_network", "tree", best_booster(), f"{best_booster()}_balanced"]
+    learners = learners if answers_with_labels(job) else [best_booster()]
     rows = {"given": _summary(job, [as_given(job, fold) for fold in folds])}
     with progress("Comparing", len(methods) + len(learners)) as advance:
         for method in methods:
@@ -53,7 +63,7 @@ def compare(
             advance()
     return {
         "from": description,
-        "metric": job.objective.name,
+        "metric": metric_name(job),
         "given": rows["given"],
         "methods": {method: rows.get(method) or {"refused": refusals[method]} for method in methods},
         "baselines": {learner: rows[learner] for learner in learners},
@@ -71,13 +81,13 @@ def _refined_or_refusal(job: Job, fold: Fold) -> Attempt | str:
 
 def _summary(job: Job, attempts: list[Attempt]) -> dict[str, Any]:
     """Scores are of all the folds' rows together; the rest are means."""
-    matrices = np.array([attempt.matrix for attempt in attempts])
-    whole, seconds = matrices.sum(0), [attempt.seconds for attempt in attempts if attempt.seconds is not None]
+    seconds = [attempt.seconds for attempt in attempts if attempt.seconds is not None]
+    whole = matrix_of(job, attempts) if answers_with_labels(job) else None
     return {
-        "score": float(job.objective.metric(whole)),
-        "fold_scores": job.objective.metric(matrices[matrices.any((1, 2))]).tolist(),
-        "error": 1 - float(accuracy(whole)),
-        "macro_f1": float(macro_f1(whole)),
+        "score": score_of(job, attempts),
+        "fold_scores": [score_of(job, [own]) for own in attempts if job.dataset.is_scored[own.fold[1]].any()],
+        "error": None if whole is None else 1 - float(accuracy(whole)),
+        "macro_f1": None if whole is None else float(macro_f1(whole)),
         **mean_sizes(attempts),
         "seconds": float(np.mean(seconds)) if seconds else None,
     }

@@ -9,10 +9,21 @@ import numpy as np
 from scipy.stats import t as student
 
 from kbref.errors import InputError, LimitError
-from kbref.evaluate.labels import require_classes
 from kbref.evaluate.scores import accuracy
-from kbref.experiments.attempts import Attempt, Fold, as_given, from_data, mean_sizes, refined
+from kbref.experiments.attempts import (
+    Attempt,
+    Fold,
+    answers_with_labels,
+    as_given,
+    from_data,
+    matrix_of,
+    mean_sizes,
+    metric_name,
+    refined,
+    score_of,
+)
 from kbref.experiments.learners import LEARNERS, best_booster
+from kbref.figures import Shown
 from kbref.refine.job import Job
 from kbref.refine.resampling import CONFIDENCE
 from kbref.refine.splits import split
@@ -24,7 +35,6 @@ MOST_TEST_ROWS = 20_000
 
 def curve(job: Job, sizes: Sequence[int], repeats: int, workers: Workers) -> dict[str, Any]:
     """With no `sizes`, the usual ones that the data allows."""
-    require_classes(job.start.rules, "curve")
     folds = repeated_folds(job, repeats)
     most = min(len(rows) for rows, _ in folds)
     sizes = sorted(set(sizes)) or [*(size for size in SIZES[:-1] if size * 1.25 < most), min(most, SIZES[-1])]
@@ -40,7 +50,8 @@ def curve(job: Job, sizes: Sequence[int], repeats: int, workers: Workers) -> dic
     return {
         "method": job.options.method_name,
         "learner": learner,
-        "metric": job.objective.name,
+        "metric": metric_name(job),
+        "shows": "error" if answers_with_labels(job) else "score",
         "repeats": repeats,
         "confidence": CONFIDENCE,
         "series": {
@@ -84,13 +95,18 @@ def _attempts(job: Job, learner: str, fold: Fold) -> dict[str, Attempt]:
 
 
 def _summary(job: Job, attempts: list[Attempt]) -> dict[str, Any]:
-    matrices = np.array([attempt.matrix for attempt in attempts])
-    errors = 1 - accuracy(matrices)
-    reach = student.ppf((1 + CONFIDENCE) / 2, len(errors) - 1) * errors.std(ddof=1) / np.sqrt(len(errors))
-    return {
-        "error": float(errors.mean()),
-        "interval": np.clip([errors.mean() - reach, errors.mean() + reach], 0, 1).tolist(),
-        "errors": errors.tolist(),
-        "score": float(np.mean(job.objective.metric(matrices))),
-        **mean_sizes(attempts),
-    }
+    """The interval is of the error or, where answers are neither right nor wrong, of the score."""
+    scores = np.array([score_of(job, [attempt]) for attempt in attempts])
+    found = {"score": float(scores.mean()), **mean_sizes(attempts)}
+    if not answers_with_labels(job):
+        # A cost is negated, and has no bound where some outcomes earn money.
+        bounds = (-np.inf, np.inf if scores.max() > 0 else 0) if Shown(metric_name(job)).is_cost else (0, 1)
+        return found | {"interval": _interval(scores).clip(*bounds).tolist()}
+    errors = 1 - accuracy(np.array([matrix_of(job, [attempt]) for attempt in attempts]))
+    interval = _interval(errors).clip(0, 1).tolist()
+    return {"error": float(errors.mean()), "interval": interval, "errors": errors.tolist()} | found
+
+
+def _interval(runs: np.ndarray) -> np.ndarray:
+    reach = student.ppf((1 + CONFIDENCE) / 2, len(runs) - 1) * runs.std(ddof=1) / np.sqrt(len(runs))
+    return np.array([runs.mean() - reach, runs.mean() + reach])

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from sklearn.neural_network import MLPClassifier
@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
 from kbref.evaluate.evaluation import Evaluation
+from kbref.evaluate.labels import observed
 from kbref.logic.conditions import AtLeast, Compare
 from kbref.logic.rules import RuleBase
 from kbref.search.candidates import candidate_conditions
@@ -95,6 +96,28 @@ def learned_answers(name: str, rules: RuleBase, training: Dataset, test: Table, 
         # A small sample of many classes is no regression problem.
         warnings.filterwarnings("ignore", "The number of unique classes")
         return np.asarray(model.fit(seen, training.labels, **weights).predict(unseen))
+
+
+def learned_numbers(
+    name: str, rules: RuleBase, training: Dataset, label: str | None, test: Table, seed: int
+) -> np.ndarray:
+    """By one of the boosters: the risk of a label or, without one, the target itself."""
+    (seen, unseen, _), actual = _features(rules, training, test), observed(training, label)
+    if not seen.shape[1] or not np.ptp(actual):
+        return np.full(len(test), actual.mean())
+    model = LEARNERS[name].make(len(training), seed) if label else _regressor(name, len(training), seed)
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        model.fit(seen, actual, sample_weight=training.weights)
+        return np.asarray(model.predict_proba(unseen)[:, 1] if label else model.predict(unseen))
+
+
+def _regressor(name: str, rows: int, seed: int) -> Any:
+    if name != "lightgbm":
+        return HistGradientBoostingRegressor(min_samples_leaf=_leaf_rows(rows), early_stopping=False, random_state=seed)
+    from lightgbm import LGBMRegressor
+
+    return LGBMRegressor(min_child_samples=_leaf_rows(rows), n_jobs=1, verbose=-1)
 
 
 def _features(rules: RuleBase, training: Dataset, test: Table) -> tuple[np.ndarray, np.ndarray, int]:
