@@ -104,13 +104,19 @@ class Theory:
         *,
         actions: Sequence[str] = (),
         risk: str | None = None,
+        estimate: bool = False,
+        rule: str | None = None,
         **reading: Any,
     ) -> "Theory":
-        """From a decision table in a workbook or a CSV file. `reading` takes `sheet`, `decimal` and the like."""
-        from kbref.formats.table.importing import read
-
-        conditions = None if conditions is None else listed(conditions)
-        return Theory.parse(read(Path(path), Purpose.of(target, actions, risk), ReadOptions(**reading), conditions))
+        """From a decision table in a workbook, CSV or DMN file. `reading` takes `sheet`, `decimal` and the like."""
+        kind, purpose = (
+            "dmn" if Path(path).suffix.lower() == ".dmn" else "csv",
+            Purpose.of(target, actions, risk, estimate),
+        )
+        tested, options = None if conditions is None else listed(conditions), ReadOptions(**reading)
+        return Theory.parse(
+            formats.import_file(Path(path), kind, purpose, "", rule, options=options, conditions=tested)
+        )
 
     @staticmethod
     def from_tree(

@@ -81,7 +81,7 @@ def test_an_owners_table_answers_by_its_first_matching_row(kbref, kind):
         ("18-25,a,yes", "table.csv:3: '18-25' under 'age': write a range as [18..25]"),
         ('"1,000",a,yes', "'1,000' under 'age'"),
         ("> 5 kg,a,yes", "write a comparison"),
-        ("> 5 or < 1,a,yes", "write a comparison"),
+        ("> 5 or heavy,a,yes", "write a comparison"),
         ("> 1,contains(a),yes", "'contains(a)' under 'city'"),
         ("> 1,a,", "table.csv:3: a row needs one answer"),
         (",,no\n> 1,a,yes", "table.csv:4: this row can never answer"),

@@ -6,12 +6,12 @@ from kbref import formats
 from kbref.cli import options
 from kbref.cli.output import deliver
 from kbref.errors import InputError
-from kbref.formats import DIALECTS, FORMATS
+from kbref.formats import DIALECTS, WRITABLE
 
 
 @options.command("export")
 @click.argument("rules", type=options.INPUT)
-@click.option("--to", type=click.Choice(list(FORMATS)), help="The format, where the output's suffix does not tell.")
+@click.option("--to", type=click.Choice(WRITABLE), help="The format, where the output's suffix does not tell.")
 @click.option("-o", "--output", type=options.OUTPUT, help="The file to write, in place of stdout.")
 @click.option("--dialect", type=click.Choice(DIALECTS), help="SQL: the engine.  [default: duckdb]")
 @click.option("--table", metavar="NAME", help="SQL: the table to read.  [default: data]")
@@ -22,7 +22,7 @@ def command(rules: Path, to: str | None, output: Path | None, positive: str | No
     """Write the rules as SQL, Python, Prolog or a decision table."""
     to = to or (formats.written_as(output) if output else None)
     if to is None:
-        raise InputError(f"name a format with --to: {', '.join(FORMATS)}")
+        raise InputError(f"name a format with --to: {', '.join(WRITABLE)}")
     if to == "excel" and output is None:
         raise InputError("name the workbook with -o FILE.xlsx")
     deliver(formats.export(options.document(rules), to, positive, **for_sql), output)

@@ -31,7 +31,9 @@ _NATIVE = (
     click.Option(["--conditions"], metavar="A,B", help="A table as RULES: the columns that are tested."),
     click.Option(["--actions"], metavar="A,B,C", help="SQL or a table as RULES: its answers, from the lowest risk up."),
     click.Option(["--risk"], metavar="LABEL", help="SQL or a table as RULES: the outcome at risk."),
-    click.Option(["--estimate"], is_flag=True, help="SQL as RULES: a CASE of numbers gives a number, not labels."),
+    click.Option(["--estimate"], is_flag=True, help="SQL or a table as RULES: its numbers are amounts, not labels."),
+    click.Option(["--encoding"], metavar="NAME", help="A CSV table as RULES: its encoding.  [default: utf-8]"),
+    click.Option(["--decimal"], type=click.Choice([".", ","]), help="A table as RULES: its decimal mark."),
 )
 
 

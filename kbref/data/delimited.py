@@ -26,15 +26,7 @@ _LONGEST_CELL = 1 << 30
 
 
 def read_delimited(source: InputFile) -> Iterator[RawRows]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    with source.text() as text:
-        lines = list(islice(text, HEAD_ROWS))
-    if lines and "\0" in lines[0]:
-        raise source.wrong_encoding()
-    stated = re.fullmatch(r'"?sep=(.)"?\1*\s*', lines[0], re.I) if lines else None
-    if stated:
-        lines[0] = "\n"
-    separator = _given_separator(source) or (stated[1] if stated else _find_separator(lines))
+    lines, separator = first_lines(source)
     head = list(_records(lines, separator))
     layout = find_layout([cells for _, cells in head], source.options.columns, source.name)
     skipped = head[layout.start][0] - 1 if layout.start < len(head) else len(lines)
@@ -46,6 +38,19 @@ def read_delimited(source: InputFile) -> Iterator[RawRows]:
         stored = arrays.stored if isinstance(arrays, Block) else None
         yield RawRows(layout.headers, arrays, partial(body.place, done), separator, stored)
         done += len(arrays[0])
+
+
+def first_lines(source: InputFile) -> tuple[list[str], str]:
+    """With the file's separator."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with source.text() as text:
+        lines = list(islice(text, HEAD_ROWS))
+    if lines and "\0" in lines[0]:
+        raise source.wrong_encoding()
+    stated = re.fullmatch(r'"?sep=(.)"?\1*\s*', lines[0], re.I) if lines else None
+    if stated:
+        lines[0] = "\n"
+    return lines, _given_separator(source) or (stated[1] if stated else _find_separator(lines))
 
 
 def _given_separator(source: InputFile) -> str | None:

@@ -3,7 +3,9 @@
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
@@ -50,20 +52,9 @@ def read_excel(source: InputFile) -> Iterator[RawRows]:
 
 def read_sheet(source: InputFile, keep_errors: bool = False) -> Sheet:
     """`keep_errors` gives a cell such as #REF! as that text, and not as a blank."""
-    try:
-        from python_calamine import CalamineError, CalamineWorkbook, CellError
-    except ImportError:
-        raise missing_extra("excel", f"reading {source.name}") from None
-    try:
-        with open(source.path, "rb") as stream:
-            sheet = _chosen(CalamineWorkbook.from_filelike(stream), source)
-        rows = sheet.to_python(skip_empty_area=False, preserve_errors=keep_errors)
-        merged = list(_merged_in_ods(source, sheet.name)) if source.suffix == ".ods" else sheet.merged_cell_ranges
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
-        raise InputError(f"{source.name} cannot be read as a workbook: {error}") from None
-    if keep_errors:
-        rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
-    merged = [(first, last) for first, last in merged if first[0] < len(rows) and first[1] < len(rows[0])]
+    with _opened(source) as workbook:
+        sheet = _chosen(workbook, source)
+        rows, merged = _cells(source, sheet, keep_errors)
     for (top, column), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             row[column] = rows[top][column]
@@ -74,6 +65,35 @@ def read_sheet(source: InputFile, keep_errors: bool = False) -> Sheet:
     if lowest := max((bottom for (top, _), (bottom, _) in merged if top < layout.start <= bottom), default=0):
         layout = find_layout([[]] * lowest + head[lowest:], source.options.columns, source.name)
     return Sheet(sheet.name, rows, layout, left, merged)
+
+
+def all_sheets(source: InputFile) -> dict[str, tuple[list[list[Any]], list[tuple[Position, Position]]]]:
+    """By name, each visible sheet's cells as stored, errors included, and its merged cells."""
+    with _opened(source) as workbook:
+        return {name: _cells(source, _loaded(workbook, source, name), True) for name in _visible(workbook)}
+
+
+@contextmanager
+def _opened(source: InputFile) -> Iterator[Any]:
+    try:
+        from python_calamine import CalamineError, CalamineWorkbook
+    except ImportError:
+        raise missing_extra("excel", f"reading {source.name}") from None
+    try:
+        with open(source.path, "rb") as stream:
+            yield CalamineWorkbook.from_filelike(stream)
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
+        raise InputError(f"{source.name} cannot be read as a workbook: {error}") from None
+
+
+def _cells(source: InputFile, sheet: Any, keep_errors: bool) -> tuple[list[list[Any]], list[tuple[Position, Position]]]:
+    from python_calamine import CellError
+
+    rows = sheet.to_python(skip_empty_area=False, preserve_errors=keep_errors)
+    merged = list(_merged_in_ods(source, sheet.name)) if source.suffix == ".ods" else sheet.merged_cell_ranges
+    if keep_errors:
+        rows = [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in rows]
+    return rows, [(first, last) for first, last in merged if first[0] < len(rows) and first[1] < len(rows[0])]
 
 
 def formulas(source: InputFile, sheet: str) -> list[Position]:
@@ -98,19 +118,22 @@ def _whole(cells: list[Any]) -> list[Any]:
     return [int(c) if isinstance(c, float) and c.is_integer() and abs(c) < 2**53 else c for c in cells]
 
 
-def _chosen(workbook: Any, source: InputFile) -> Any:
+def _loaded(workbook: Any, source: InputFile, name: str) -> Any:
+    return workbook.get_sheet_by_name(name, load_merged_cells=source.suffix != ".ods")
+
+
+def _visible(workbook: Any) -> list[str]:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    def load(name: str) -> Any:
-        return workbook.get_sheet_by_name(name, load_merged_cells=source.suffix != ".ods")
+    shown = (about for about in workbook.sheets_metadata if about.visible == SheetVisibleEnum.Visible)
+    return [about.name for about in shown if about.typ == SheetTypeEnum.WorkSheet]
 
+
+def _chosen(workbook: Any, source: InputFile) -> Any:
+    load = partial(_loaded, workbook, source)
     names, wanted = workbook.sheet_names, source.options.sheet
     if wanted is None:
-        shown = [
-            about.name
-            for about in workbook.sheets_metadata
-            if about.visible == SheetVisibleEnum.Visible and about.typ == SheetTypeEnum.WorkSheet
-        ]
+        shown = _visible(workbook)
         sheets = [sheet for sheet in map(load, shown) if sheet.height]
         tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets
         if not tables:

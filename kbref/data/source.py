@@ -100,6 +100,12 @@ class InputFile:
                 shutil.copyfileobj(stream, copy)
         return cls(str(path), copy.name, options)
 
+    @classmethod
+    def holding(cls, name: str, content: bytes, options: ReadOptions) -> "InputFile":
+        with _scratch_file() as copy:
+            copy.write(content)
+        return replace(cls.at(copy.name, options), name=name)
+
     def as_utf8(self) -> "InputFile":
         """Arrow can recode, but on a thread that aborts the process if Python exits in mid-file."""
         if self._is_utf8:

@@ -15,14 +15,14 @@ class Format(NamedTuple):
     """`writer` names a module with `export(rules, ...)`; `reader` one with `read(path, ...)`, which gives rule text.
 
     `native` names one with `read(file, content, reading)`, which gives a `NativeFile`: such a file then stands
-    wherever a rule file can, and takes edits in place.
+    wherever a rule file can, and takes edits in place. It also serves `import`, if there is no `reader`.
 
     The first suffix is that of the files that the writer makes. A format that `is_whole` holds the rule file itself,
     and not only its answers, so it leaves unsaid what the file does: the labels may yet come from data.
     """
 
     suffixes: tuple[str, ...]
-    writer: str
+    writer: str | None
     reader: str | None = None
     is_whole: bool = False
     native: str | None = None
@@ -31,11 +31,19 @@ class Format(NamedTuple):
 FORMATS = {
     "sql": Format((".sql",), "sql.query", "sql.importing", native="sql.native"),
     "python": Format((".py",), "python"),
-    "prolog": Format((".pl",), "prolog"),
-    "excel": Format((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "table.workbook", "table.importing", is_whole=True),
-    "csv": Format((".csv", ".tsv"), "table.grid", "table.importing", is_whole=True),
+    "prolog": Format((".pl", ".pro", ".prolog"), "prolog.exporting", native="prolog.native"),
+    "excel": Format(
+        (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+        "table.workbook",
+        "table.importing",
+        is_whole=True,
+        native="table.native",
+    ),
+    "csv": Format((".csv", ".tsv"), "table.grid", "table.importing", is_whole=True, native="table.native"),
+    "dmn": Format((".dmn",), None, native="dmn.native"),
 }
-READABLE = [name for name, found in FORMATS.items() if found.reader]
+READABLE = [name for name, found in FORMATS.items() if found.reader or found.native]
+WRITABLE = [name for name, found in FORMATS.items() if found.writer]
 DIALECTS = ("duckdb", "postgres", "sqlite", "bigquery", "snowflake")
 
 
@@ -44,8 +52,8 @@ def export(document: "Document", to: str, positive: str | None = None, **for_sql
     from kbref.evaluate.target import with_classes
     from kbref.formats.shared.outputs import with_rule_names
 
-    if to not in FORMATS:
-        raise InputError(f"unknown format {to!r}; use one of {', '.join(FORMATS)}")
+    if to not in WRITABLE:
+        raise InputError(f"unknown format {to!r}; use one of {', '.join(WRITABLE)}")
     given = {name: value for name, value in for_sql.items() if value}
     if given and to != "sql":
         raise InputError(f"the option {next(iter(given))!r} is only for the format sql")
@@ -60,7 +68,7 @@ def export(document: "Document", to: str, positive: str | None = None, **for_sql
 
 def written_as(path: Path) -> str | None:
     """The format whose export has this suffix."""
-    return next((name for name, found in FORMATS.items() if path.suffix.lower() == found.suffixes[0]), None)
+    return next((name for name in WRITABLE if path.suffix.lower() == FORMATS[name].suffixes[0]), None)
 
 
 def kept_as(path: Path) -> str | None:
@@ -74,16 +82,23 @@ def import_file(
     path: Path, kind: str | None, purpose: "Purpose", dialect: str, rule: str | None, **for_tables: Any
 ) -> str:
     """The text of a rule file. Without `kind`, the suffix tells the format."""
+    from kbref.data.source import readable
+
     kind = kind or next((name for name in READABLE if path.suffix.lower() in FORMATS[name].suffixes), None)
     if kind not in READABLE:
         raise InputError(
             f"{path}: import reads {', '.join(READABLE)} (say which with --from); "
             "import a fitted tree from Python, with Theory.from_tree"
         )
-    if kind == "sql" and for_tables.get("conditions"):
-        raise InputError("--conditions is only for decision tables")
-    if rule is not None and kind != "sql":
-        raise InputError("--rule is only for SQL")
-    options = {"dialect": dialect, "rule": rule} if kind == "sql" else for_tables
-    text: str = import_module(f"kbref.formats.{FORMATS[kind].reader}").read(path, purpose, **options)
+    found = FORMATS[kind]
+    if not found.is_whole and for_tables.get("conditions"):
+        raise InputError("--conditions is only for decision tables in CSV files and workbooks")
+    if found.reader is None:
+        with readable(path):
+            content = path.read_bytes()
+        return str(
+            import_module(f"kbref.formats.{found.native}").read(str(path), content, purpose.reading(rule)).as_rules
+        )
+    options = {"dialect": dialect} if kind == "sql" else for_tables
+    text: str = import_module(f"kbref.formats.{found.reader}").read(path, purpose, rule=rule, **options)
     return text

@@ -1,17 +1,19 @@
-"""Says what each name in a parsed file stands for: a named value, or a level of an ordered column."""
+"""Says what each name in a parsed file stands for: a named value, a level of an ordered column, or a position."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from kbref.errors import InputError, suggestion
-from kbref.logic.columns import folded
+from kbref.logic.columns import BASES, folded
 from kbref.logic.conditions import (
     Among,
     Atom,
     Compare,
     Condition,
     Lacking,
+    Letter,
     Missing,
     Name,
     OneOf,
@@ -31,7 +33,10 @@ if TYPE_CHECKING:
 def resolved(document: "Document") -> "Document":
     rules = document.rules
     orders = {folded(name): stored.details for name, stored in rules.column_types.items() if stored.kind == "ordered"}
-    if not (orders or rules.values):
+    declared = {folded(name) for name in rules.column_types}
+    letters = {atom: _letter(atom) for atom in rules.all_atoms} if rules.sequence else {}
+    letters = {atom: letter for atom, letter in letters.items() if letter and folded(atom.columns[0]) not in declared}
+    if not (orders or rules.values or letters):
         return document
 
     def one(statement: Statement) -> Statement:
@@ -40,12 +45,21 @@ def resolved(document: "Document") -> "Document":
 
         names, meaning = _Names(set(rules.definitions), orders, refuse), statement.meaning
         if isinstance(meaning, Rule):
-            meaning = replace(meaning, body=conjunction([map_atoms(meaning.body, names.atom)]))
+            body = map_atoms(meaning.body, lambda atom: letters.get(atom) or names.atom(atom))
+            meaning = replace(meaning, body=conjunction([body]))
         elif isinstance(meaning, Definition):
             meaning = replace(meaning, expression=names.expression(meaning.expression))
         return replace(statement, meaning=meaning)
 
     return replace(document, statements=tuple(map(one, document.statements)))
+
+
+def _letter(atom: Atom) -> Letter | None:
+    """`p-37 = c`, as published theories of promoters and splice sites name a position."""
+    if not (isinstance(atom, OneOf) and re.fullmatch(r"p-?[1-9][0-9]{0,5}", atom.column) and len(atom.values) == 1):
+        return None
+    code = atom.values[0].upper().replace("U", "T")
+    return Letter(int(atom.column[1:]), code) if code in BASES and code != "N" else None
 
 
 class _Names:

@@ -14,7 +14,8 @@ from kbref.logic.rules import RuleBase
 class Reading:
     """What the owner says about such a file. A saved revision keeps it, so a new field needs a default.
 
-    `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision.
+    `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision. `encoding` and `decimal`
+    are for a decision table, which shares them with the data.
     """
 
     rule: str | None = None
@@ -24,6 +25,8 @@ class Reading:
     actions: tuple[str, ...] = ()
     risk: str | None = None
     estimate: bool = False
+    encoding: str = "utf-8"
+    decimal: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

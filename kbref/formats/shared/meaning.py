@@ -6,9 +6,10 @@ A yes is certain. A no may also mean that it could not be shown.
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from functools import cache
-from typing import final
+from typing import Any, final
 
 from kbref.formats.shared.diagrams import Diagrams, TooLarge
+from kbref.formats.shared.subjects import subject_diagrams
 from kbref.logic.columns import folded
 from kbref.logic.conditions import (
     COMPARISONS,
@@ -104,16 +105,13 @@ class _Graph:
         return self._drawn[number]
 
     def _draw_tests(self) -> None:
-        """The tests of one subject are neighbours, and a cut holds only with the looser ones on its side."""
-        subjects: dict[Hashable, dict[str, list[tuple[Hashable, int]]]] = {}
+        """The tests of one subject are neighbours."""
+        subjects: dict[Hashable, dict[tuple[str, Any], int]] = {}
         for number, node in enumerate(self._nodes):
             if type(node) is tuple:
-                subjects.setdefault(node[0], {}).setdefault(node[1], []).append((node[2], number))
-        for way, tests in (pair for ways in subjects.values() for pair in ways.items()):
-            looser, is_cut = ALWAYS, way in "<>"
-            for _, number in sorted(tests) if is_cut else tests:
-                self._drawn[number] = self._diagrams.choice(looser, self._diagrams.variable(), NEVER)
-                looser = self._drawn[number] if is_cut else ALWAYS
+                subjects.setdefault(node[0], {})[node[1:]] = number
+        for tests in subjects.values():
+            self._drawn |= {tests[test]: drawn for test, drawn in subject_diagrams(self._diagrams, list(tests)).items()}
 
 
 @final

@@ -46,6 +46,10 @@ class Purpose:
     def read(reading: Reading) -> "Purpose":
         return Purpose(reading.target, reading.actions, reading.risk, reading.estimate)
 
+    def reading(self, rule: str | None, conditions: Sequence[str] | None = None) -> Reading:
+        tested = None if conditions is None else tuple(conditions)
+        return Reading(rule, None, self.target, tested, self.actions, self.risk, self.estimate)
+
     def stated(self, rules: RuleBase) -> RuleBase:
         """With the lines for the actions and the risk, ahead of the class lines."""
         lines = []

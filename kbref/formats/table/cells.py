@@ -16,10 +16,11 @@ from kbref.data.arrays import from_texts
 from kbref.data.spellings import read_numbers
 from kbref.errors import InputError
 from kbref.formats.shared.draft import all_of, either
+from kbref.formats.table import feel
 from kbref.formats.table.grid import ANYTHING
 from kbref.logic.conditions import TRUE, Compare, Condition, Missing, Name, OneOf, signed, unsigned
 from kbref.logic.directives import Directive
-from kbref.logic.expressions import Number
+from kbref.logic.expressions import Cell, Number
 from kbref.logic.rules import Rule
 from kbref.logic.scalars import MISSING_MARKERS, days_of
 from kbref.logic.values import Definition
@@ -44,6 +45,12 @@ _SIGNS = {
 _END = r"[^\s\[\]()]+?(?: \d\d:[\d:]+)?"
 _RANGE = re.compile(rf"([\[(\]]?)\s*({_END})\s*\.\.(?!\.)\s*({_END})\s*([\])\[]?)")
 _BETWEEN = re.compile(rf"()between\s+({_END})\s+and\s+({_END})()", re.I)
+_BIN_END = rf"[-+]?(?:{NUMBER}|{INFINITY})|{MOMENT.pattern}"
+_BIN = re.compile(rf"([\[(]) ?({_BIN_END})(, ?|; ?)({_BIN_END}) ?([\])])")
+_IN_CODE = re.compile(
+    r"""^(not )?in ?[\[(]|^\[(""|-?\d[\d._]*, ?-?\d[\d._]*,)|^[!=]= ?null$|(^|[ (])[$?]( ?[<>=!,)]| (not )?in\b)"""
+    r"""|\bdate( and time)?\(""\)"""
+)
 _NEGATED = re.compile(r"not\s*\((?P<bracketed>.*)\)|(?:!=|<>|≠)(?P<signed>.*)|not\s(?P<worded>.*)", re.I | re.S)
 _ITEM = re.compile(rf"\s*{QUOTED}\s*(?=,|$)|(?:[^,]|(?<=\d),(?=\d))+")
 _DIGITS_ALONE = re.compile(r"[-+$£¥€₹ ]*[.,]?\d[-\d.,:/_'+$£¥€₹ \u2013\u2014]*(e[+-]?\d+)?", re.I)
@@ -100,6 +107,12 @@ def is_open(cell: str) -> bool:
     return is_anything(cell) or cell.lower() in ("otherwise", "else")
 
 
+def is_bin(cell: str) -> bool:
+    """Whether a cell is an interval with a comma, and cannot be a list of two."""
+    span = _BIN.fullmatch(cell)
+    return bool(span and (span[1] + span[5] in ("(]", "[)") or re.search(INFINITY, cell)))
+
+
 def unquoted(text: str) -> str:
     return text[1:-1].replace(text[0] * 2, text[0]) if re.fullmatch(QUOTED, text) else text
 
@@ -113,6 +126,7 @@ class ConditionReader:
     doubt_points: bool = False  # where semicolons separate, 1.234 may well be a thousand
     is_concept: bool = False
     is_exported: bool = False  # an export quotes all but single words, so there a bare word is a value
+    has_bins: bool = False  # other cells are intervals as pandas prints them, so [1, 5] is no list
 
     def test(self, cell: str) -> Condition:
         if self.is_exported and (found := _EXPORTED.fullmatch(cell)) and not self._word(found[2]):
@@ -128,6 +142,10 @@ class ConditionReader:
             return TRUE
         if SHEET_ERROR.fullmatch(cell):
             raise InputError("this is a spreadsheet's error or formula; write the test itself")
+        if (test := self._of_a_tool(cell)) is not None:
+            return test
+        if gap := re.fullmatch(r"missing, ?((?:not ?\(|!=).*)", cell):
+            return either([self.test(gap[1]), Missing(self.column)])
         if not (negated := _NEGATED.fullmatch(cell)):
             return self._any_of(cell)
         test = self._any_of(inner := negated[negated.lastgroup or 0].strip())
@@ -136,6 +154,23 @@ class ConditionReader:
         if negated["worded"] and isinstance(test, OneOf) and not is_evident:
             raise InputError(f'write != {inner} for a negation, or "{cell}" in quotes for that very text')
         return signed(test, False)
+
+    def _of_a_tool(self, cell: str) -> Condition | None:
+        """What pandas and optbinning print for a bin, and what GoRules and FEEL have that people would not write."""
+        if self.has_bins and cell == "Missing":
+            return Missing(self.column)
+        if (span := _BIN.fullmatch(cell)) and (self.decimal != "," or span[3] != ","):
+            if not (self.has_bins or is_bin(cell)):
+                raise InputError(f"write a range as [{span[2]}..{span[4]}], and a list without its brackets")
+            return self._between(
+                [(">=" if span[1] == "[" else ">", span[2]), ("<=" if span[5] == "]" else "<", span[4])]
+            )
+        if re.fullmatch(rf"\[(?:{QUOTED})(?:\s+(?:{QUOTED}))+\]", cell):
+            return OneOf(self.column, tuple(map(unquoted, re.findall(QUOTED, cell))))
+        if _IN_CODE.search(re.sub(QUOTED, '""', cell)):
+            with suppress(InputError):
+                return feel.unary_tests(cell, Cell(self.column), feel.Scope(words_are_text=True))
+        return None
 
     def _word(self, cell: str) -> Condition | None:
         word = cell.lower()
@@ -166,6 +201,8 @@ class ConditionReader:
             bounds = [(low, span[2]), (high, span[3])]
             if all(re.match(rf"\W*(\d|{INFINITY}$)", end) for _, end in bounds):
                 return self._between(bounds)
+        if len(parts := re.split(r"(?i)\s+or\s+(?=[<>=≤≥])", item)) > 1 and _bound(parts[0]):
+            return either(map(self._one, parts))
         parts = [item] if _bound(item) and item[0].isdigit() else re.split(rf"(?i)\s+and\s+(?={_STARTS})", item)
         if all(found := [_bound(part) for part in parts]):
             return self._between(list(filter(None, found)))
@@ -180,6 +217,8 @@ class ConditionReader:
     def _compared(self, sign: str, bound: str) -> Compare:
         """The bound is a date, a number, or what a rule may compare with. `5/day` and `5-year` are units."""
         bound = self._quantity(bound) or bound
+        if re.fullmatch(rf"-?{NUMBER}", bound) and isfinite(float(bound)):
+            return Compare(Cell(self.column), sign, Number(float(bound)))
         bound = f'"{bound}"' if MOMENT.fullmatch(bound) else bound
         with suppress(InputError):
             match parsed(f"rule :- {format_name(self.column)} {sign} {bound}.", Rule).body.members:
@@ -197,6 +236,7 @@ class ConditionReader:
             raise InputError('write a date as 2024-01-31, and a code in "quotes"')
         if not _DIGITS_ALONE.fullmatch(text):
             return None
+        text = text.replace("_", "") if re.fullmatch(r"-?\d{1,3}(_\d{3})+(\.\d+)?", text) else text
         is_open = "," in text or (self.doubt_points and re.fullmatch(r"\D*[1-9]\d{0,2}\.\d{3}\D*", text))
         if self.decimal is None and is_open:
             raise InputError("give the decimal mark with --decimal, or write a list with spaces, as 1, 2")

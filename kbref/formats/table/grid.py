@@ -27,7 +27,7 @@ def grid(rules: RuleBase) -> list[list[str]]:
     """The header and the rows. Names and values are spelled as in a rule file, so none starts a formula."""
     check_directives(rules)
     rules.require_plain("a decision table")
-    rows = [_rule_row(rule) for rule in rules.rules]
+    rows = [rule_row(rule) for rule in rules.rules]
     rows += [{format_name(head): "true", ANSWER: format_value(label)} for label, head in rules.classes]
     rows += [] if rules.default is None else [{ANSWER: format_value(rules.default)}]
     rows += [{VALUE: format_definition(definition)} for definition in rules.values]
@@ -38,7 +38,7 @@ def grid(rules: RuleBase) -> list[list[str]]:
     return [headers, *([row.get(header, "") for header in headers] for row in rows)]
 
 
-def _rule_row(rule: Rule) -> dict[str, str]:
+def rule_row(rule: Rule) -> dict[str, str]:
     cells: dict[str, list[str]] = defaultdict(list)
     others = []
     for condition in rule.body.members:

@@ -1,34 +1,39 @@
-"""The cells of a decision table's file, once it is known to have a rule in each row."""
+"""The cells of a decision table, by column, and what its headers and titles say about it."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
 
 from kbref.data import excel
-from kbref.data.arrays import spelled
 from kbref.data.delimited import read_delimited
-from kbref.data.source import InputFile
+from kbref.data.excel import Position
 from kbref.errors import InputError, suggestion
 from kbref.formats.table.cells import is_open, unquoted
+from kbref.formats.table.decision import hit_policy
+from kbref.formats.table.feel import Scope
 from kbref.formats.table.grid import CONCEPT, OWN_HEADERS
+from kbref.formats.table.placement import NUMBERED
+from kbref.formats.table.sheets import Grid
 from kbref.logic.columns import folded
 
-_ROLES = re.compile(r"(if|and|when|then|conditions?|actions?|inputs?|outputs?)( \d+)?")
+_ROLES = {
+    "input": re.compile(r"(if|and|when|conditions?|inputs?)( \d+)?"),
+    "output": re.compile(r"(then|actions?|outputs?)( \d+)?"),
+    "note": re.compile(r"annotations?|notes?"),
+}
 _TYPES = ("number", "string", "boolean", "integer", "double", "long", "date", "text")
-# DMN's hit policies. Under the first three, the first row that holds gives the answer.
-_FIRST_HIT = re.compile(r"[ufa]|unique|first|any")
-_OTHER_HIT = re.compile(r"[pcro]|c ?[+<>#]|collect.*|(rule|output) order")
-_STATED_HIT = re.compile(r"hit[ _-]?policy\W*(\w.*)|^\W*(collect|rule order|output order|ruletable)\b", re.I)
+_STATED_HIT = re.compile(r"hit[ _-]?policy\W*(\w.*)|^\W*((?:collect|rule order|output order)\b.*)", re.I)
 
 
 @dataclass(frozen=True, eq=False)
 class SheetColumn:
+    """`allowed` is its list of values, from a row below the header."""
+
     at: int
     header: str
     cells: Sequence[str]
+    allowed: str = ""
 
     @cached_property
     def words(self) -> str:
@@ -42,110 +47,155 @@ class SheetColumn:
     @property
     def counts_rows(self) -> bool:
         """Whether it holds 1, 2, 3 or R1, R2, R3."""
-        found = [re.fullmatch(r"([A-Za-z]*[-_ #]?)(\d{1,9})\.?", cell) for cell in self.cells]
+        found = [NUMBERED.fullmatch(cell) for cell in self.cells]
         steps = {(match[1], int(match[2]) - row) if match else None for row, match in enumerate(found)}
         return len(steps) == 1 and None not in steps
 
+    @property
+    def is_numbered(self) -> bool:
+        """Whether it holds what such a count becomes, as rows come and go."""
+        found = [match for cell in self.cells if (match := NUMBERED.fullmatch(cell))]
+        numbers, stems = {int(match[2]) for match in found}, {match[1] for match in found}
+        is_distinct = len(numbers) == len(self.cells) and len(stems) == 1
+        return is_distinct and (stems != {""} or max(numbers) - min(numbers) < 3 * len(numbers) + 10)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class DecisionTable:
-    """A workbook's numbers are spelled with the mark that `--decimal` gives. `places` has each row's file and line."""
+    """`header` and `rules` are rows of the grid, and a column's `at` counts from `left`; or the other way round, if
+    it `is_turned`. `roles` says by `at` which columns are an "input" or an "output", where the table marks them.
+    A table in DMN's notation has the `scope` of its FEEL.
+    """
 
-    name: str
+    grid: Grid
     columns: list[SheetColumn]
-    places: list[str]
-    separator: str | None
+    header: int
+    rules: list[int]
+    left: int = 0
+    policy: str = "first"
+    roles: Mapping[int, str] = field(default_factory=dict)
+    scope: Scope | None = None
+    is_turned: bool = False
 
     @staticmethod
-    def read(source: InputFile) -> "DecisionTable":
-        titles, headers, found, separator = (_of_sheet if source.suffix in excel.SUFFIXES else _of_text)(source)
-        rows = [(place, [cell.strip() for cell in cells]) for place, cells in found if "".join(cells).strip()]
-        if not rows:
-            raise InputError(f"{source.name} has no row below its header")
+    def read(grid: Grid) -> "DecisionTable":
+        """The one table of a CSV file, or of the sheet that the options choose."""
+        table = _of_text(grid) if grid.sheet is None else _of_sheet(grid)
+        table = table.keeping([at for at in range(len(table.rules)) if any(one.cells[at] for one in table.columns)])
         for header in OWN_HEADERS:
-            if headers.count(header) > 1:
-                raise InputError(f"{source.name} has two columns named {header}")
-        columns = [SheetColumn(at, header, [cells[at] for _, cells in rows]) for at, header in enumerate(headers)]
-        table = DecisionTable(source.name, columns, [place for place, _ in rows], separator)
-        if not table.is_exported:
-            _check_form(table, titles)
-        return table
+            if sum(column.header == header for column in table.columns) > 1:
+                raise InputError(f"{table.name} has two columns named {header}")
+        return table if table.is_exported else _checked(_with_policy(_below_roles(table)))
+
+    @property
+    def name(self) -> str:
+        return self.grid.source.name
+
+    @cached_property
+    def places(self) -> list[str]:
+        if self.is_turned:
+            return [f"{self.grid.place(self.left)}: column {at + 1}" for at in self.rules]
+        return [self.grid.place(at) for at in self.rules]
 
     @property
     def is_exported(self) -> bool:
         return self.own(CONCEPT) is not None
 
+    def position(self, rule: int, column: SheetColumn) -> Position:
+        return (self.left + column.at, rule) if self.is_turned else (rule, self.left + column.at)
+
+    def keeping(self, rows: Sequence[int]) -> "DecisionTable":
+        if not rows:
+            raise InputError(f"{self.name} has no row below its header")
+        columns = [replace(column, cells=[column.cells[at] for at in rows]) for column in self.columns]
+        return replace(self, columns=columns, rules=[self.rules[at] for at in rows])
+
+    def with_allowed_values(self) -> "DecisionTable":
+        """Its first row lists the values of its columns."""
+        columns = [replace(column, allowed=column.cells[0]) for column in self.columns]
+        return replace(self, columns=columns).keeping(range(1, len(self.rules)))
+
     def own(self, header: str) -> SheetColumn | None:
         """One of the columns that an export adds, such as `(concept)`."""
         return next((column for column in self.columns if column.header == header), None)
 
+    def called(self, name: str) -> list[SheetColumn]:
+        return [one for one in self.columns if folded(name) in (folded(one.header), folded(unquoted(one.header)))]
+
     def named(self, name: str) -> list[SheetColumn]:
-        found = [one for one in self.columns if folded(name) in (folded(one.header), folded(unquoted(one.header)))]
-        if not found:
+        if not (found := self.called(name)):
             hint = suggestion(name, (column.header for column in self.columns))
             raise InputError(f"{self.name} has no column {name!r}{hint}")
         return found
 
 
-# The lines above the header, the header, each row with its place, and the separator of a text file.
-_Contents = tuple[list[str], Sequence[str], list[tuple[str, Sequence[str]]], str | None]
-
-
-def _of_text(source: InputFile) -> _Contents:
-    rows: list[tuple[str, Sequence[str]]] = []
-    for batch in read_delimited(source):
+def _of_text(grid: Grid) -> DecisionTable:
+    rows, by_line = [], {line: at for at, line in enumerate(grid.lines)}
+    for batch in read_delimited(grid.source):
         texts = zip(*(array.to_pylist() for array in batch.arrays), strict=True)
-        rows += [(batch.place(at), cells) for at, cells in enumerate(texts)]
-    with source.text() as text:
-        above = list(islice(text, int(rows[0][0].rpartition(":")[2]) - 1 if rows else 0))
-    return [line for line in above if line.strip(",;| \t\r\n")][:-1], batch.headers, rows, batch.separator
+        rows += [(int(batch.place(at).rpartition(":")[2]), cells) for at, cells in enumerate(texts)]
+    if stray := [line for line, _ in rows if line not in by_line]:
+        raise InputError(f"{grid.source.name}:{stray[0]}: a quote above this line is out of place")
+    rules = [by_line[line] for line, _ in rows]
+    columns = [SheetColumn(at, name, [cells[at].strip() for _, cells in rows]) for at, name in enumerate(batch.headers)]
+    header = max((at for at in range(rules[0] if rules else 0) if any(grid.rows[at])), default=-1)
+    return DecisionTable(grid, columns, header, rules)
 
 
-def _of_sheet(source: InputFile) -> _Contents:
+def _of_sheet(any_grid: Grid) -> DecisionTable:
+    source = any_grid.source
     sheet = excel.read_sheet(source, keep_errors=True)
-    start, left = sheet.layout.start, sheet.left
+    grid, start, left = Grid.of_sheet(source, sheet.name, sheet.rows, sheet.merged), sheet.layout.start, sheet.left
     for (top, first), (bottom, last) in sheet.merged:
-        if bottom >= start and last > first and not is_open(spelled(sheet.rows[top][first])):
+        if bottom >= start and last > first and not is_open(grid.cell(top, first)):
             raise InputError(f"{source.name}:{top + 1}: unmerge the cells that span several columns, and fill in each")
-    for row, column in excel.formulas(source, sheet.name):
-        # Programs that write workbooks store nothing, or 0, for a formula that they cannot work out.
-        value = "".join(spelled(cell) for cells in sheet.rows[row : row + 1] for cell in cells[column : column + 1])
-        if row >= start - 1 and value in ("", "0"):
-            raise InputError(
-                f"{source.name}:{row + 1}: column {column + 1} holds a formula with no stored value, or with 0; "
-                "open the workbook, and paste the cell as a value"
-            )
-
-    def text(cell: Any) -> str:
-        return spelled(cell).replace(".", source.options.decimal or ".") if isinstance(cell, float) else spelled(cell)
-
     headers = [*sheet.layout.headers, *[""] * (len(sheet.rows[0]) - left - len(sheet.layout.headers))]
-    titles = [" ".join(map(spelled, row)) for row in sheet.rows[: max(start - 1, 0)]]
-    numbered = enumerate(sheet.rows[start:], start + 1)
-    return titles, headers, [(f"{source.name}:{line}", [*map(text, row[left:])]) for line, row in numbered], None
+    columns = [SheetColumn(at, name, [row[left + at] for row in grid.rows[start:]]) for at, name in enumerate(headers)]
+    return DecisionTable(grid, columns, start - 1, list(range(start, len(grid.rows))), left)
 
 
-def _check_form(table: DecisionTable, titles: Sequence[str]) -> None:
-    """Refuses the tables that mean something else than "a row is a rule, and the first that holds answers"."""
-    first, headers = table.columns[0], [column.header for column in table.columns]
+def _below_roles(table: DecisionTable) -> DecisionTable:
+    """The names of the columns may stand below a row such as IF, AND, THEN, and above a row of types."""
+    names = [column.words for column in table.columns]
+    marks = [next((role for role, words in _ROLES.items() if words.fullmatch(name)), name) for name in names]
+    if {"input", "output"} <= set(marks) <= {*_ROLES, ""} and list(filter(None, names)) != ["condition", "action"]:
+        columns = [replace(column, header=column.cells[0]) for column in table.columns]
+        if not all(re.fullmatch(r"[^\W\d][^<>=,]*|#|", column.header) for column in columns):
+            raise InputError(f"{table.places[0]}: keep one row of headers, with the names of the data's columns")
+        roles = {at: next(filter(None, reversed(marks[: at + 1])), "") for at in range(len(marks))}
+        table = replace(table, columns=columns, header=table.rules[0], roles=roles).keeping(range(1, len(table.rules)))
+    top = [column.cells[0].lower() for column in table.columns if column.cells[0]]
+    return table.keeping(range(1, len(table.rules))) if len(top) > 1 and set(top) <= set(_TYPES) else table
+
+
+def _with_policy(table: DecisionTable) -> DecisionTable:
+    """From a title, a column, or DMN's letter above the numbers of the rows."""
+    titles = [" ".join(row) for row in table.grid.rows[: max(table.header, 0)]]
+    headers = [column.header for column in table.columns]
     stated = [found[1] or found[2] for line in (*titles, *headers) if (found := _STATED_HIT.search(line))]
     stated += [cell for column in table.columns if column.words == "hit policy" for cell in column.cells if cell]
-    if _OTHER_HIT.fullmatch(first.words) and (first.counts_rows or not any(first.cells)):
-        stated.append(first.header)
-    for policy in stated:
-        if not _FIRST_HIT.fullmatch(re.split(r"\W", policy.lower())[0]) and not policy.isdigit():
+    if hit_policy((first := table.columns[0]).header):
+        below = replace(first, cells=first.cells[1:])
+        if first.cells[0] in ("", first.header) and below.is_numbered:
+            table = table.with_allowed_values()
+        if table.columns[0].is_numbered or not any(first.cells):
+            stated.append(first.header)
+    policies = set()
+    for text in (text.strip(",; ") for text in stated if not text.isdigit()):
+        policies.add(policy := hit_policy(text) or hit_policy(re.split(r"\W", text)[0]))
+        if policy in (None, "collect", "rule order", "output order") or len(policies) > 1:
             raise InputError(
-                f"{table.name}: a table of the kind {policy.strip(',; ').strip()!r} cannot be imported; "
-                "kbref reads the hit policies first, unique and any"
+                f"{table.name}: a table of the kind {text!r} cannot be imported; kbref reads one of the hit policies "
+                "unique, first, any, priority, and collect with sum, min, max or count"
             )
-    names = [column.words for column in table.columns if column.words]
-    top = [column.cells[0].lower() for column in table.columns if column.cells[0]]
-    is_role_row = all(map(_ROLES.fullmatch, names)) and names != ["condition", "action"]
-    if is_role_row or (len(top) > 1 and all(cell in _TYPES for cell in top)):
-        raise InputError(f"{table.places[0]}: keep one row of headers, with the names of the data's columns")
+    return replace(table, policy=next(iter(policies), None) or "first")
+
+
+def _checked(table: DecisionTable) -> DecisionTable:
     numbered = [column for column in table.columns if re.fullmatch(r"(r|rule|case)? ?\d+", column.words)]
-    if len(numbered) * 2 > len(headers) and first not in numbered:
+    if len(numbered) * 2 > len(table.columns) and table.columns[0] not in numbered:
         raise InputError(f"{table.name} has a rule in each column; turn the table, so that each rule is a row")
     for row, place in enumerate(table.places):
         if all(folded(column.cells[row]) == folded(column.header) for column in table.columns):
             raise InputError(f"{place}: the header comes again; import one table at a time")
+    return table

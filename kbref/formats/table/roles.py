@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from kbref.errors import InputError, InputWarning
 from kbref.formats.table.cells import is_anything, is_open
+from kbref.formats.table.decision import hit_policy
 from kbref.formats.table.grid import ANSWER, OWN_HEADERS
 from kbref.formats.table.layout import DecisionTable, SheetColumn
 from kbref.logic.columns import folded
@@ -14,12 +15,14 @@ from kbref.logic.columns import folded
 # Headers of columns that are written for the reader. The second kind may also name a column of data.
 _NOTES = re.compile(
     r"(\w+ )?(notes?|comments?|remarks?|annotations?|explanation|rationale|justification)( \d)?|why|hit policy"
+    r"|reason ?(code|id)s?"
     r"|(rule|row|line) ?(id|no|nr|number|name|description|#)?|#|no|nr|bemerkung(en)?|kommentar|commentaires?"
 )
 _PERHAPS_NOTES = re.compile(
     r"(\w+ )?(id|name|description|desc|reason|ref|reference|source|owner|author|priority|salience|order|seq|step"
     r"|scenario|case|title|label|message|details?|example|info|version|enabled|updated|added|by)"
 )
+_IDS = (r"(rule|row) ?(id|code|no|nr|number|#)?|id|#|no|nr", r"reason ?(code|id)s?", "rule ?name", "reason")
 _SENTENCE = re.compile(r"(?!not )\w+ [a-z]+ [a-z]")
 _PHRASE = re.compile(r"(?!not )[^\"',<>]*[^\s\"',<>] +\w")  # several words, unquoted
 
@@ -52,9 +55,9 @@ def find_conditions(table: DecisionTable, answer: SheetColumn | None, tests: Col
         # An export tests what stands between its own columns, under whatever name.
         own = [column.at for column in table.columns if column.header in OWN_HEADERS]
         inside = [one for one in used if own[0] < one.at and (one.at < own[-1] or len(own) == 1)]
-        kept = [one for one in used if not _is_notes(one) or (one in inside and not _has_prose(one))]
+        kept = [one for one in used if not is_notes(one) or (one in inside and not _has_prose(one))]
         return kept, [one for one in kept if one not in inside and one not in tests]
-    notes = list(filter(_is_notes, used))
+    notes = list(filter(is_notes, used))
     rest = [one for one in used if one not in notes]
     kept = [one for one in rest if one.at < answer.at] or rest
     doubtful = [one for one in notes if one in tests or (one.at < answer.at and _may_be_tested(one))]
@@ -77,9 +80,22 @@ def confirm(table: DecisionTable, answer: SheetColumn | None, kept: Columns, dou
             f"{table.name}: {names[doubtful[0]]} may be a condition, or else notes or a further output. If it is a "
             f"condition, give --conditions {with_it}" + f"; if not, --conditions {without}" * (without != "''")
         )
-    if listed := ", ".join(name for one, name in names.items() if one not in kept):
+    ids = id_column([one for one in names if one not in kept])
+    if listed := ", ".join(name for one, name in names.items() if one not in kept and one is not ids):
         message = f"{table.name}: left out {listed}, as notes or further outputs; --conditions chooses otherwise"
         warnings.warn(message, InputWarning, stacklevel=2)
+
+
+def id_column(left_out: Columns) -> SheetColumn | None:
+    """Of the columns that are left out, the one that names the rules: by an id, a reason, or else a row's number."""
+    found = [one for words in _IDS for one in left_out if re.fullmatch(words, one.words) and any(one.cells)]
+    found += filter(_is_row_number, left_out)
+    return min(found, key=lambda one: one.is_numbered and one.cells[0].strip(".").isdigit(), default=None)
+
+
+def holds_notes(column: SheetColumn) -> bool:
+    """Whether a column that is left out is about each row, and no output that goes with its answer."""
+    return is_notes(column) or bool(_PERHAPS_NOTES.fullmatch(column.words) or not column.header)
 
 
 def _used(table: DecisionTable, answer: SheetColumn | None) -> Columns:
@@ -98,11 +114,14 @@ def _has_prose(column: SheetColumn) -> bool:
     return any(map(_PHRASE.match, column.values))
 
 
-def _is_notes(column: SheetColumn) -> bool:
+def is_notes(column: SheetColumn) -> bool:
     if column.words in ("description", "desc"):
         return _has_prose(column) and len(set(column.values)) == len(column.cells)
-    is_row_number = column.at == 0 and column.counts_rows and column.words in ("", "id", "u", "f", "unique", "first")
-    return is_row_number or bool(_NOTES.fullmatch(column.words))
+    return _is_row_number(column) or bool(_NOTES.fullmatch(column.words))
+
+
+def _is_row_number(column: SheetColumn) -> bool:
+    return column.at == 0 and column.is_numbered and bool(column.words in ("", "id") or hit_policy(column.header))
 
 
 def _may_be_tested(column: SheetColumn) -> bool:

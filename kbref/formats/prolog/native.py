@@ -1,0 +1,54 @@
+"""A Prolog file as RULES."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kbref.errors import InputError, Place
+from kbref.formats.prolog import patching
+from kbref.formats.prolog.program import Program
+from kbref.formats.shared.draft import as_text
+from kbref.formats.shared.purpose import Purpose
+from kbref.logic.edits import Edit
+from kbref.logic.rules import RuleBase
+from kbref.syntax.document import Document
+from kbref.syntax.native import NativeFile, Reading
+
+
+@dataclass(frozen=True, eq=False)
+class PrologFile(NativeFile):
+    program: Program = field(repr=False)
+
+    def holds(self, edit: Edit) -> bool:
+        try:
+            if edit.before or edit.after or edit.rewrite:
+                patching.check(self.program, edit)
+        except InputError:
+            return False
+        return True
+
+    def patched(self, edits: Sequence[Edit], revised: RuleBase) -> bytes:
+        return patching.patched(self.program, Document.parse(self.as_rules).rules, edits).encode()
+
+
+def read(file: str, content: bytes, reading: Reading) -> PrologFile:
+    if reading.conditions or reading.estimate:
+        raise InputError(f"--{'conditions' if reading.conditions else 'estimate'} is not for Prolog")
+    try:
+        text = content.decode()
+    except UnicodeDecodeError:
+        raise InputError(f"{file}: not UTF-8; save the file in that encoding") from None
+    program = Program.read(file, text, reading.rule, reading.target)
+    lines = {
+        head: [
+            Place(file, text, start).line
+            for clause in own
+            for start in [
+                clause.term.start,
+                *(part.term.start for part in (clause.body.parts[1:] if clause.body else ())),
+            ]
+        ]
+        for head, own in program.clauses.items()
+    }
+    rules = as_text(Purpose.read(reading).stated(program.rules), Path(file).name)
+    return PrologFile(file, content, reading, text, rules, lines, program)

@@ -1,0 +1,32 @@
+"""What all files of decision tables share as an owner's own file."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kbref.formats.table.decision import Decision
+from kbref.formats.table.revising import Changes, Reviser
+from kbref.formats.table.translation import Translation
+from kbref.logic.edits import Edit
+from kbref.logic.rules import RuleBase
+from kbref.syntax.document import Document
+from kbref.syntax.native import NativeFile
+
+
+@dataclass(frozen=True, eq=False)
+class TableFile(NativeFile):
+    translation: Translation = field(repr=False)
+
+    def holds(self, edit: Edit) -> bool:
+        return not (edit.before or edit.after or edit.rewrite) or self._reviser.holds(edit)
+
+    def patched(self, edits: Sequence[Edit], revised: RuleBase) -> bytes:
+        return self.changed(self._reviser.changes(edits, revised.column_types))
+
+    @abstractmethod
+    def changed(self, changes: Mapping[Decision, Changes]) -> bytes: ...
+
+    @cached_property
+    def _reviser(self) -> Reviser:
+        return Reviser(self.translation, Document.parse(self.as_rules).rules)
