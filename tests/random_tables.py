@@ -44,7 +44,9 @@ def dmn(rows, policy, headers=HEADERS, values='"high","mid","low"'):
     def entry(name, text):
         return f"<{name}><text>{escape(text)}</text></{name}>"
 
-    stated = "".join(f' {key}="{word}"' for key, word in zip(["hitPolicy", "aggregation"], policy.split(), strict=False))
+    stated = "".join(
+        f' {key}="{word}"' for key, word in zip(["hitPolicy", "aggregation"], policy.split(), strict=False)
+    )
     lines = [f"<input>{entry('inputExpression', header)}</input>" for header in headers]
     lines.append(f'<output name="box">{entry("outputValues", values) if policy == "PRIORITY" else ""}</output>')
     for at, (*cells, label) in enumerate(rows, 1):
@@ -67,7 +69,10 @@ def run_dmn(text):
 
     names, policy = texts(table, "input"), table.get("aggregation") or table.get("hitPolicy", "UNIQUE")
     rules = [
-        ([{value: _accepts(cell, value) for value in CELLS[name]} for name, cell in zip(names, cells, strict=True)], hit)
+        (
+            [{value: _accepts(cell, value) for value in CELLS[name]} for name, cell in zip(names, cells, strict=True)],
+            hit,
+        )
         for rule in table.findall("{*}rule")
         for cells, hit in [(texts(rule, "inputEntry"), texts(rule, "outputEntry")[0].strip('"'))]
     ]
@@ -93,7 +98,9 @@ def _accepts(cell, value):
 
 def _passes(item, value):
     if span := re.fullmatch(r"([\[(])(.+)\.\.(.+)([\])])", item):
-        return _passes(f">{'=' * (span[1] == '[')}{span[2]}", value) and _passes(f"<{'=' * (span[4] == ']')}{span[3]}", value)
+        return _passes(f">{'=' * (span[1] == '[')}{span[2]}", value) and _passes(
+            f"<{'=' * (span[4] == ']')}{span[3]}", value
+        )
     if cut := re.fullmatch(r"([<>])(=?)(.+)", item):
         bound = float(cut[3])
         return None if value is None else bool(cut[2]) if value == bound else (value < bound) == (cut[1] == "<")

@@ -7,10 +7,10 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 from kbref import InputError, Theory, example_files, example_names, extract
-from kbref.formats import FORMATS
+from kbref.formats import WRITABLE
 
 
-@pytest.mark.parametrize("to", [name for name in FORMATS if name != "excel"])
+@pytest.mark.parametrize("to", [name for name in WRITABLE if name != "excel"])
 def test_export_gives_the_commands_text(kbref, to):
     rules, _ = example_files("heart")
     kbref.run("export", rules, "--to", to, "-o", "command.out")

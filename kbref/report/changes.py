@@ -74,10 +74,10 @@ def _in_own_words(old: Document, new: Document, own: Sequence[Edit], edits: Sequ
     assert old.native is not None
     new_parts = [edit for edit in edits if edit.head not in old.rules.rests_on and edit not in own]
     try:
-        text = with_native_edits(old.native, old.rules, [*own, *new_parts], new.rules).text
+        now = with_native_edits(old.native, old.rules, [*own, *new_parts], new.rules).shown
     except InputError:
         return None
-    was, now = old.native.text.splitlines(), text.splitlines()
+    was = old.native.shown
     hunks = [hunk for hunk in SequenceMatcher(None, was, now, autojunk=False).get_opcodes() if hunk[0] != "equal"]
     before = "\n".join(line for _, start, end, _, _ in hunks for line in was[start:end])
     after = "\n".join(line for _, _, _, start, end in hunks for line in now[start:end])

@@ -55,6 +55,11 @@ class NativeFile(ABC):
         `revised` is what the edits lead to, with a column line for each column that the data gave a type.
         """
 
+    @property
+    def shown(self) -> list[str]:
+        """The lines in which a review shows what an edit changes."""
+        return self.text.splitlines()
+
     def line(self, head: str, index: int = 0) -> int:
         """A rule that the file does not have gets the line of its head, or else the first that has a rule."""
         own = self.lines.get(head) or [min((at for found in self.lines.values() for at in found), default=1)]

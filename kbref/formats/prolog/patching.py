@@ -22,7 +22,7 @@ from kbref.logic.conditions import (
     conjunction,
     unsigned,
 )
-from kbref.logic.edits import Edit, added_rules, by_head, edited_rules
+from kbref.logic.edits import Edit, added_rules, apply_edits, by_head, edited_rules
 from kbref.logic.rules import NEVER, Rule, RuleBase
 
 Splice = tuple[int, int, str]
@@ -32,7 +32,10 @@ def patched(program: Program, given: RuleBase, edits: Sequence[Edit]) -> str:
     text, splices = program.goals.text, list[Splice]()
     newline = "\r\n" if "\r\n" in text else "\n"
     calls = {head: text[own[0].head.start : own[0].head.end] for head, own in program.clauses.items()}
-    for head, own in by_head(edits).items():
+    unused = _left_unused(given, edits)
+    for clause in (clause for head in unused for clause in program.clauses.get(head, ())):
+        splices += _commented_out(text, clause)
+    for head, own in by_head(edit for edit in edits if edit.head not in unused).items():
         clauses, old = program.clauses.get(head, []), given.concepts.get(head, ())
         revised, new = iter(edited_rules(old, own)), added_rules(own)
         for at, clause in enumerate(clauses):
@@ -56,6 +59,19 @@ def patched(program: Program, given: RuleBase, edits: Sequence[Edit]) -> str:
         pieces += [text[done:start], new_text.replace("\r\n", "\n").replace("\n", newline)]
         done = max(done, end)
     return "".join(pieces) + text[done:]
+
+
+def _left_unused(given: RuleBase, edits: Sequence[Edit]) -> set[str]:
+    """Without class lines, a predicate that no clause calls any longer would pass for an answer."""
+    revised = apply_edits(given, edits)
+    return set() if given.classes else revised.concepts.keys() - revised.below(given.roots)
+
+
+def _commented_out(text: str, clause: Clause) -> Iterator[Splice]:
+    starts = [found.end() for found in re.compile("\n").finditer(text, clause.term.start, clause.end)]
+    yield from ((at, at, "% ") for at in (clause.term.start, *starts))
+    if not re.compile(r"[ \t]*(%|\r?\n|\Z)").match(text, clause.end):
+        yield clause.end, clause.end, "\n"
 
 
 def check(program: Program, edit: Edit) -> None:
