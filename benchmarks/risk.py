@@ -27,7 +27,7 @@ from kbref.tabular.rows import evaluate
 SPLITS = {100: range(4), 1_000: range(2)}
 # Fewer cases than this among the training rows leave nothing to compare.
 LEAST_CASES = 2
-NOISE_COLUMNS = 4
+NOISE_COLUMNS, CHANCE_DRAWS = 4, 50
 PEERS = ("ensemble", "FasterRisk", "optbinning")
 
 
@@ -136,17 +136,25 @@ def unaided() -> None:
 
 
 def calibration() -> None:
+    """Chance is what kbref's risks would show if they were exactly right, from outcomes drawn by them."""
+    random = np.random.default_rng(0)
+
     def gaps(is_case: np.ndarray, risks: np.ndarray) -> list[float]:
         """The mean and the worst. The test rows are in random order, which splits ties fairly."""
         fifths = np.array_split(np.argsort(risks, kind="stable"), 5)
         found = [100 * abs(risks[fifth].mean() - is_case[fifth].mean()) for fifth in fifths]
         return [np.mean(found), max(found)]
 
-    def figures(run: Run) -> list[float]:
-        return [gap for risks in (*run.others, run.scored.risks) for gap in gaps(run.is_case, risks)]
+    def figures(run: Run) -> np.ndarray:
+        own = run.scored.risks
+        by_chance = np.mean([gaps(random.random(len(own)) < own, own) for _ in range(CHANCE_DRAWS)], 0)
+        return np.array([*(gaps(run.is_case, risks) for risks in (*run.others, own)), by_chance])
 
-    header("points off, from 1,000 rows", *(word for name in (*PEERS, "kbref") for word in (name, "worst")))
-    row("**mean**", [row(name, map(figures, found)) for name, found in runs(1_000).items()])
+    means = np.array([np.mean([figures(run) for run in found], 0) for found in runs(1_000).values()])
+    header("points off, from 1,000 rows", *PEERS, "kbref", "chance alone")
+    row("mean of the fifths", means[..., 0])
+    row("the same, on the worst table", [means[..., 0].max(0)])
+    row("worst fifth", means[..., 1])
 
 
 def noise() -> None:
