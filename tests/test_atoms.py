@@ -15,7 +15,7 @@ from kbref.analysis.flip import smallest_flip
 from kbref.analysis.reasoner import Reasoner, supposing
 from kbref.analysis.variants import Variants
 from kbref.data.frames import table_from_frame
-from kbref.formats import WRITABLE
+from kbref.formats import FORMATS
 from kbref.logic import conditions, expressions, values
 from kbref.logic.conditions import All, Atom, Compare, Not, OnColumn
 from kbref.logic.expressions import Cell, Expression, Number
@@ -120,7 +120,7 @@ def test_a_kind_that_the_analyses_do_not_know_is_a_yes_or_no_to_them():
 def test_an_unknown_kind_is_opaque_to_the_solver_and_refused_by_exports(atom):
     for name in ("sql", "python", "prolog"):
         with pytest.raises(InputError, match=r"(short\(code\)|root\(x\)) cannot be exported"):
-            import_module(f"kbref.formats.{WRITABLE[name].writer}").export(rules_with(atom))
+            import_module(f"kbref.formats.{FORMATS[name].writer}").export(rules_with(atom))
     pytest.importorskip("z3")
     from kbref.analysis.equivalence import compare
 

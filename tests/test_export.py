@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from kbref import InputError, Theory
-from kbref.formats import WRITABLE
+from kbref.formats import FORMATS, WRITABLE
 from kbref.logic.directives import Directive
 
 RULES = ":- class(1, big). :- class(0). :- max_edits(3). big :- x > 0.1."
@@ -17,7 +17,7 @@ RULES = ":- class(1, big). :- class(0). :- max_edits(3). big :- x > 0.1."
 def test_an_unknown_directive_is_refused_by_name(name):
     rules = Theory.parse(RULES).rules.with_directives([Directive("recursive")])
     with pytest.raises(InputError, match="the directive 'recursive' cannot be exported"):
-        import_module(f"kbref.formats.{WRITABLE[name].writer}").export(rules)
+        import_module(f"kbref.formats.{FORMATS[name].writer}").export(rules)
 
 
 def test_kept_columns_and_a_qualified_table(kbref):
