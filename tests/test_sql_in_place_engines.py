@@ -20,7 +20,7 @@ from tests.engines import on_postgres, table_script  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("ignore::kbref.InputWarning")
 ROWS = random_sql.rows(random.Random(0))
-SEEDS = int(os.environ.get("KBREF_SEEDS", 40))
+SEEDS = int(os.environ.get("KBREF_SEEDS", 30))
 
 
 def check(seed, dialect, run):

@@ -63,7 +63,7 @@ def command(
         chosen = saved.indexes(edit_numbers(",".join(edits), "--edits"))
     elif excepted:
         chosen -= saved.indexes(edit_numbers(",".join(excepted), "--except"))
-    document = load(rules, saved.record.native.reading if saved.record.native else options.native_reading())
+    document = load(rules, options.native_reading(saved.record.native.reading if saved.record.native else None))
     if is_patched(document, output) and keep_rejections:
         raise click.UsageError(f"{output} has no place for --keep-rejections; give refine --reject on each run")
     acceptance = accept(document, saved, chosen, reading.table(data) if data else None, reading.target)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,8 +46,7 @@ class _Checked(click.Command):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         own, run = {parameter.name for parameter in self.params}, self.callback
-        # A saved revision says how its rules were read.
-        if run and own & {"rules", "old"} and "revision" not in own:
+        if run and own & {"rules", "old"}:
             added = {option.name: option for option in _NATIVE if option.name not in own}
             self.params += added.values()
             self.callback = lambda **given: run(**{name: given[name] for name in given if name not in added})
@@ -100,13 +99,14 @@ def document(path: Path) -> "Document":
     return load(path, native_reading())
 
 
-def native_reading() -> "Reading":
+def native_reading(saved: "Reading | None" = None) -> "Reading":
+    """What the options say; and where they are silent, what a saved revision does."""
     from kbref.syntax.native import Reading
 
     given = click.get_current_context().params
     said: dict[str, Any] = {field.name: given[field.name] for field in fields(Reading) if given.get(field.name)}
     said |= {name: names(said[name]) for name in ("conditions", "actions") if name in said}
-    return Reading(**said)
+    return replace(saved or Reading(), **said)
 
 
 @dataclass(frozen=True)

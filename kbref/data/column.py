@@ -102,6 +102,17 @@ class Column:
     def missing(self) -> np.ndarray:
         return self._view("missing", lambda: self._whole.cells.missing)
 
+    def is_untidy(self) -> bool:
+        """Whether it is text in which some cell differs from its level, by case or by spaces."""
+        cells = self.cells()
+        if self.type.kind not in ("text", "yes/no") or not (
+            pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+        ):
+            return False
+        spellings = self.type.details if self.type.kind == "yes/no" else self.categories()[1]
+        found = pc.unique(cells.filter(from_numpy(~self.missing()))).to_pylist()
+        return bool(spellings) and not set(found) <= set(spellings)
+
     def letters(self) -> np.ndarray:
         """uint8 (rows, longest): the bit masks of `BASES`, and 0 where there is no letter."""
         return self._view("letters", lambda: self._whole.letters)

@@ -58,7 +58,10 @@ def patched(revised: Document) -> NativeFile:
 def with_native_edits(native: NativeFile, given: RuleBase, edits: Sequence[Edit], typed: RuleBase) -> NativeFile:
     """It is read again, and refused unless it gives the answers of the edited rules. `typed` has the column lines."""
     # The label column, its classes, column types and curves are said only in a rule file.
-    edits = [edit for edit in edits if edit.before or edit.after or edit.rewrite]
+    is_reordered = bool(given.classes and typed.classes) and given.classes != typed.classes
+    edits = [
+        edit for edit in edits if edit.before or edit.after or edit.rewrite or (edit.head == "class" and is_reordered)
+    ]
     if not edits:
         return native
     stated = {line.texts[0] for line in given.directives if line.word == "column"}

@@ -71,6 +71,11 @@ def prepare(
         _warn(f"column {name!r} looks like a leak ({why}) and stays out of new conditions; --allow lets it in")
     dataset = replace(dataset, usable=columns.usable)
     dataset = replace(dataset, frozen=frozen_rows(rules, dataset, limits) if rules.answer_heads else None)
+    if native := given.native:
+        read = dict.fromkeys([*rules.columns, *columns.usable])
+        untidy = tuple(name for name in read if dataset.table.column(name).is_untidy())
+        native = replace(native, reading=replace(native.reading, untidy=untidy))
+        given, start = replace(given, native=native), replace(start, native=native)
     job = Job(given, start, dataset, columns, limits, Objective.of(limits, rules, dataset), options)
     for message in (*remarks_on_costs(limits, dataset), *remarks_on_order(rules, dataset)):
         _warn(message)

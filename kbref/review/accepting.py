@@ -180,7 +180,9 @@ def _check_needs(saved: SavedRevision, chosen: Set[int]) -> None:
 def _check_unchanged(rules: Document, saved: SavedRevision) -> None:
     given, native = Document.parse(saved.record.given), saved.record.native
     digest = native.digest if native and rules.native else given.digest
-    if rules.digest != digest or rules.rules != given.rules:
+    if rules.digest == digest and rules.rules != given.rules:
+        raise InputError(f"{saved.file} was made from other rules of {rules.file}; leave out --rule and the like")
+    if rules.digest != digest:
         edits = diff(given.rules, rules.rules)
         how = f"by {counted(len(edits), 'edit')}" if edits else "though not in meaning"
         raise InputError(

@@ -16,6 +16,8 @@ class Reading:
 
     `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision. `encoding` and `decimal`
     are for a decision table, which shares them with the data.
+    `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision. `untidy` is not
+    said but seen: the columns in which the data spells one value in several ways, which rules take for one.
     """
 
     rule: str | None = None
@@ -27,6 +29,7 @@ class Reading:
     estimate: bool = False
     encoding: str = "utf-8"
     decimal: str | None = None
+    untidy: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -121,6 +121,9 @@ class _Side:
     def __init__(self, rules: RuleBase, typed: RuleBase, graph: _Graph) -> None:
         self._rules, self._graph = rules, graph
         self._types = {folded(name): stored for name, stored in typed.column_types.items()}
+        self._by_case = {
+            folded(name) for side in (rules, typed) for name, stored in side.stated_types.items() if stored.by_case
+        }
         self._literal, self._value = cache(self._of_literal), cache(self._of_value)
 
     def numbers(self) -> dict[str | None, Hashable]:
@@ -165,12 +168,15 @@ class _Side:
             case Name(column) | Missing(column):
                 return folded(column), type(atom).__name__
             case Like(column, pattern):
-                return folded(column), f"like {pattern}"
+                return folded(column), f"like {self._text(column, pattern)}"
             case SameAs():
                 return frozenset(map(folded, atom.columns)), "same"
             case Lacking(measure):
                 return self._value(measure), "Missing"
         return atom, "holds"
+
+    def _text(self, column: str, text: str) -> str:
+        return loose(text, by_case=folded(column) in self._by_case)
 
     def _equal(self, column: str, value: str, positive: bool) -> int:
         stored = self._types.get(folded(column))
@@ -178,7 +184,7 @@ class _Side:
             truths = dict(zip(map(loose, stored.details), (True, False), strict=False)) or TRUTH
             if loose(value) in truths:
                 return self._literal(Literal(Name(column), positive == truths[loose(value)]))
-        return self._graph.test(folded(column), "is", (loose(value, by_case=True), positive))
+        return self._graph.test(folded(column), "is", (self._text(column, value), positive))
 
     def _comparison(self, atom: Compare, positive: bool) -> int:
         atom = atom if positive else Compare(atom.left, OPPOSITE[atom.operator], atom.right)

@@ -128,7 +128,7 @@ def _imported(script: Script, choice: Choice, purpose: Purpose, in_place: InPlac
     # The column that a policy or a score fills is not the outcome, and neither is one that the SQL reads.
     is_outcome = not purpose.actions and choice.name not in map(str.lower, columns)
     target = purpose.target or (choice.alias if is_outcome else None)
-    translator = Translator(script, [*columns, *filter(None, [target])])
+    translator = Translator(script, node, [*columns, *filter(None, [target])])
     is_amount = purpose.estimate or bool(in_place and in_place.is_number)
     rules, answers = _rules(node, choice, target, purpose, translator, is_amount)
     remarks: list[Remark] = comments.remarks(rules, [(one.result, one.condition) for one in answers])

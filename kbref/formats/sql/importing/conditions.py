@@ -68,11 +68,16 @@ _ORDERS: dict[type, str] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">
 class Translator:
     """`concepts` has each condition that got a name, with its node. `tests` has each node with what it came to."""
 
-    def __init__(self, script: Script, taken: Iterable[str]) -> None:
+    def __init__(self, script: Script, root: exp.Expr, taken: Iterable[str]) -> None:
         """No concept or named value gets one of the names in `taken`."""
         self._dialect, self.taken = script.dialect, list(taken)
         self._budget: float = LEAST_BUDGET + BUDGET_PER_CHARACTER * len(script.text)
         self.opaque = Opaque(script, set(map(str.lower, self.taken)))
+        self._exact = {
+            (name, text.name.strip().lower()): text.name.strip()
+            for text in root.find_all(exp.Literal)
+            if text.is_string and isinstance(text.parent, exp.Predicate) and (name := column_name(text.parent.this))
+        }
         self.concepts: dict[str, tuple[exp.Expr, Condition]] = {}
         self.tests: list[tuple[exp.Expr, bool, Condition]] = []
         self._kinds: dict[str, set[Kind]] = defaultdict(set)
@@ -253,7 +258,14 @@ class Translator:
             name = self._column(left, node, value.text)
             if column_name(left) is None or not may_be_coerced(right, self._dialect):
                 self._kinds[name].add("number" if value.kind == "number" else "text")
-            return signed(OneOf(name, (value.text.strip(),)), equal)
+            text = value.text.strip()
+            # Two spellings of one value would make the rules heed case, which LOWER says not to.
+            text = (
+                text
+                if column_name(left) is not None or name not in self.caseless
+                else self._exact.get((name, text.lower()), text)
+            )
+            return signed(OneOf(name, (text,)), equal)
         if not (value or is_number(left) or is_number(right)):
             return signed(SameAs(self._column(left, node), self._column(right, node)), equal)
         if value and value.kind == "number" and (measure := self.numbers.measure(left)).reads:

@@ -26,7 +26,10 @@ class SqlFile(NativeFile):
         return holds(_outline(self.text, self.reading), edit)
 
     def patched(self, edits: Sequence[Edit], revised: RuleBase) -> bytes:
-        return patched_text(_outline(self.text, self.reading), edits, revised).encode()
+        outline = _outline(self.text, self.reading)
+        # Parts are translated again on the way, and what there is to say about them has been said.
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            return patched_text(outline, edits, revised).encode()
 
 
 def read(file: str, content: bytes, reading: Reading) -> SqlFile:
@@ -48,4 +51,4 @@ def _imported(text: str, reading: Reading, file: str = "SQL") -> Imported:
 def _outline(text: str, reading: Reading) -> Outline:
     """Each process works it out again, since syntax trees are too deep to send."""
     with warnings.catch_warnings(action="ignore", category=InputWarning):
-        return Outline(_imported(text, reading))
+        return Outline(_imported(text, reading), reading.untidy)

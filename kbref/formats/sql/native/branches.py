@@ -13,6 +13,9 @@ from kbref.formats.sql.native.tests import Tests
 from kbref.formats.sql.native.text import Change, Text
 from kbref.logic.conditions import FALSE, Condition, OneOf
 
+# A moved threshold changes nothing else on its line.
+MOST_DIGITS = 4
+
 
 @dataclass
 class Wanted:
@@ -48,6 +51,7 @@ def case_text(printer: Printer, node: exp.Expr, wanted: Wanted) -> str:
         *(test for own in added.values() for test, _ in own),
     ]
     column = plain_column(node.this) if node.this else None
+    column = column if column and printer.is_plain(column[0], node.this) else None
     # `CASE plan WHEN 'gold'` keeps that form for as long as each test is one value of its column.
     is_listing = column and all(isinstance(one, OneOf) and one.column == column[0] for one in conditions)
     is_listing = bool(is_listing) and all(len(one.values) == 1 for at, one in new.items() if isinstance(one, OneOf))
@@ -68,13 +72,13 @@ def case_text(printer: Printer, node: exp.Expr, wanted: Wanted) -> str:
         if at in dropped:
             changes.append(_removal(text, clause))
         elif at in new:
-            words = spelled(new[at], text.under(first))[0] if node.this else tests.text(old[at], new[at]).text
-            changes.append(Change(first, last, words))
+            words = spelled(new[at], text.indent(first))[0] if node.this else tests.text(old[at], new[at]).text
+            changes += [Change(first, last, words), *_padding(text, clauses, clause, words)]
         elif subject:
             changes.append(Change(first, first, subject))
     for at, own in sorted(added.items()):
         model = clauses[max(at - 1, 0)]
-        indent = text.under(text.script.offsets(model.test or model.result)[0])
+        indent = text.indent(text.tokens[model.keyword].start)
         lines = [_when(text, clauses, model, words, result) for test, result in own for words in spelled(test, indent)]
         changes.append(_insertion(text, clauses, at, lines))
     if wanted.otherwise is not None:
@@ -120,16 +124,35 @@ def _removal(text: Text, clause: Clause) -> Change:
     return Change(len(text.raw[:start].rstrip(" \t").removesuffix("\n").removesuffix("\r")), end, "")
 
 
+def _is_aligned(text: Text, clauses: list[Clause]) -> bool:
+    """Whether spaces bring the THENs into one column, or into a few."""
+    thens = [one.result.first - 1 for one in clauses if one.test]
+    columns = {len(text.under(text.tokens[at].start)) for at in thens}
+    return any(text.gap(at).startswith("  ") for at in thens) and len(columns) <= max(1, len(thens) // 3)
+
+
+def _padding(text: Text, clauses: list[Clause], clause: Clause, words: str) -> list[Change]:
+    """Keeps THEN in its column, where a test gains or loses more than a digit or two."""
+    assert clause.test is not None
+    (first, last), then = text.script.offsets(clause.test), text.tokens[clause.result.first - 1].start
+    growth, is_one_line = len(words) - (last - first), "\n" not in text.raw[first:then] + words
+    if (
+        abs(growth) <= MOST_DIGITS
+        or not is_one_line
+        or text.raw[last:then].strip(" ")
+        or not _is_aligned(text, clauses)
+    ):
+        return []
+    return [Change(last, then, " " * max(1, then - last - growth))]
+
+
 def _when(text: Text, clauses: list[Clause], model: Clause, test: str, result: str) -> str:
     """Laid out like its neighbour, with THEN in the column where the others have it."""
     then = model.result.first - 1
     opening = text.word("WHEN") + (text.gap(model.keyword + 1) or " ") + test
-    gap, thens = text.gap(then) or " ", [one.result.first - 1 for one in clauses if one.test]
-    if "\n" not in gap:
-        columns = {len(text.under(text.tokens[at].start)) for at in thens}
-        is_aligned = any(text.gap(at).startswith("  ") for at in thens) and len(columns) <= max(1, len(thens) // 3)
+    if "\n" not in (gap := text.gap(then) or " "):
         width = len(text.under(text.tokens[then].start)) - len(text.under(text.tokens[model.keyword].start))
-        gap = " " * max(1, (width - len(opening)) * (is_aligned and "\n" not in opening))
+        gap = " " * max(1, (width - len(opening)) * (_is_aligned(text, clauses) and "\n" not in opening))
     return opening + gap + text.word("THEN") + (text.gap(then + 1) or " ") + result
 
 

@@ -57,7 +57,7 @@ def _can_say(outline: Outline, head: str, condition: Condition) -> bool:
             return False
     for atom in atoms(condition):
         if (head, atom) not in outline.verdicts:
-            scopes = outline.scopes.get(head) or [outline.scope(outline.imported.node)]
+            scopes = outline.scopes.get(head) or [outline.scope(outline.root)]
             outline.verdicts[head, atom] = all(_has_words(outline, scope, atom) for scope in scopes)
         if not outline.verdicts[head, atom]:
             return False
@@ -113,7 +113,7 @@ def _can_compute(outline: Outline, scope: Scope, expression: Expression) -> bool
 def _holds_rewrite(outline: Outline, name: str, rewrite: Rewrite) -> bool:
     if rewrite.after is None or rewrite.after.locked:
         return rewrite.after is None
-    scopes = outline.scopes.get(name) or [outline.scope(outline.imported.node)]
+    scopes = outline.scopes.get(name) or [outline.scope(outline.root)]
     if any(date_part(node) and own.word not in CALENDAR for node, own in outline.places.get(name, ())):
         return False
     new = [expression_of(step.new) for step in rewrite.steps if step.new is not None]

@@ -90,6 +90,11 @@ def _bounds(printer: Printer, node: exp.Expr, old: Group, new: Group) -> list[Ch
     return changes
 
 
+def _stays(text: str, was: OneOf, now: OneOf) -> bool:
+    """Under LOWER, the rules may have the value in another case."""
+    return text in now.values if text in was.values else text.lower() in map(str.lower, now.values)
+
+
 def _listed(printer: Printer, node: exp.Expr, old: Condition, new: Condition) -> list[Change] | None:
     (was, sign), (now, new_sign), text = unsigned(old), unsigned(new), printer.text
     items = node.expressions if isinstance(node, exp.In) else [node.expression]
@@ -99,10 +104,12 @@ def _listed(printer: Printer, node: exp.Expr, old: Condition, new: Condition) ->
         plain_column(node.this) and all(map(_is_written, items)) and (isinstance(node, exp.In) or len(now.values) == 1)
     ):
         return None
+    if set(now.values) - set(was.values) and not printer.is_plain(now.column, node.this):
+        return None
     added = [printer.value(now.column, value) for value in now.values if value not in was.values]
     ranges, kept, changes = [text.range(item) for item in items], [], []
     for at, item in enumerate(items):
-        if (own := constant(item)) and own.text.strip() in now.values:
+        if (own := constant(item)) and _stays(own.text.strip(), was, now):
             kept.append(at)
         elif added:
             kept.append(at)

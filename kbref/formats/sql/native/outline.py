@@ -1,6 +1,6 @@
 """Where each rule and named value stands in the SQL, and what can be said there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple, final
 
@@ -11,6 +11,7 @@ from kbref.formats.sql.dialects import engine_of
 from kbref.formats.sql.importing import Answer, Imported
 from kbref.formats.sql.importing.values import ORIGINAL, branches
 from kbref.formats.sql.native.scopes import Scope
+from kbref.logic.columns import folded
 from kbref.logic.conditions import Atom, Condition, Name, atoms, unsigned
 from kbref.logic.expressions import Expression
 from kbref.logic.rules import Rule, reach
@@ -26,9 +27,11 @@ class Slot(NamedTuple):
 
 @final
 class Outline:
-    def __init__(self, imported: Imported) -> None:
+    def __init__(self, imported: Imported, untidy: Iterable[str] = ()) -> None:
+        self.untidy = set(map(folded, untidy))
         self.imported, self.script, self.rules = imported, imported.script, imported.rules
         self.translator, self.engine = imported.translator, engine_of(imported.script.dialect)
+        self.root = imported.script.written(imported.node) or imported.node
         self.verdicts: dict[tuple[str, object], bool] = {}
         self._scopes: dict[int, Scope] = {}
 
@@ -81,7 +84,7 @@ class Outline:
         homes = {name: [node for node, _ in own] for name, own in self.places.items()}
         homes |= {head: [node] for head, node in self.computed.items()}
         homes |= {head: [one.case for one in run] for head, run in self.imported.answers.items()}
-        homes |= {head: [self.imported.node] for head in self.rules.answer_heads if head not in homes}
+        homes |= {head: [self.root] for head in self.rules.answer_heads if head not in homes}
         inside = {name: [part for part in parts if part not in homes] for name, parts in self.rules.rests_on.items()}
         found: dict[str, list[Scope]] = {}
         for home, nodes in homes.items():

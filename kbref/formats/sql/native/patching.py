@@ -39,12 +39,8 @@ def patched_text(outline: Outline, edits: Sequence[Edit], revised: RuleBase) -> 
         for node, wanted in _wanted(outline, text, edits, revised):
             _set(text, node, case_text(printer(node), node, wanted), root)
     elif outline.rules.answer_heads:
-        _set(
-            text,
-            root,
-            Tests(printer(root)).text(root, _either(revised.concepts[outline.rules.answer_heads[0]])).text,
-            root,
-        )
+        words = Tests(printer(outline.root)).text(root, _either(revised.concepts[outline.rules.answer_heads[0]])).text
+        _set(text, outline.root if REFERENCE in root.meta else root, words, root)
     return text.between(0, len(text.raw))
 
 

@@ -111,9 +111,9 @@ class Printer:
         if isinstance(condition, AtLeast):
             form = self._word("CASE WHEN {} THEN {} ELSE 0 END")
             terms = [
-                form.format(self.test(member, True, indent + "  ").text, points) for points, member in condition.terms
+                form.format(self.test(member, True, indent + "    ").text, points) for points, member in condition.terms
             ]
-            plus = " + " if sum(map(len, terms)) <= LONGEST_SUM else f"{self.text.newline}{indent} + "
+            plus = " + " if sum(map(len, terms)) <= LONGEST_SUM else f"{self.text.newline}{indent}    + "
             return Sql(f"({plus.join(terms)}){self.text.operator('>=' if side else '<')}{condition.count}", TEST)
         if (known := self._scope.tests.get((canonical(condition), side))) is not None:
             return self._owners(known)
@@ -150,16 +150,18 @@ class Printer:
             case Name(name) if name in self._scope.concepts:
                 return word(no) + self.text.own(self._scope.concepts[name])
             case Name(name):
-                stored = self._types.get(folded(name))
-                if (
-                    stored
-                    and stored.kind == "yes/no"
-                    and stored.details
-                    and name not in self.outline.translator.opaque.parts
-                ):
-                    return self._among(self._subject(name), [self.value(name, stored.details[not positive])], True)
+                if words := self._yes_and_no(name):
+                    return self._among(self._subject(name), [self.value(name, words[not positive])], True)
                 return word(no) + self._column(name).within(TEST if positive else SUM)
         raise InputError(f"SQL has no way to say {atom}")
+
+    def _yes_and_no(self, column: str) -> tuple[str, ...]:
+        """As the data spells them. True and false are taken for a BOOLEAN column, unless the owner quotes them."""
+        stored = self._types.get(folded(column))
+        if not stored or stored.kind != "yes/no" or column in self.outline.translator.opaque.parts:
+            return ()
+        is_boolean = "true" in map(str.lower, stored.details) and folded(column) not in self._scope.quoted
+        return () if is_boolean else stored.details
 
     def _among(self, subject: str, values: list[str], positive: bool) -> str:
         if len(values) == 1:
@@ -172,7 +174,7 @@ class Printer:
         is_text = folded(column) in self._scope.quoted or (stored and stored.kind == "text")
         if not is_text and re.fullmatch(rf"-?{NUMBER}", value) and not re.match(r"0[0-9]|[0-9]{16}", value):
             return value
-        if not is_text and value in ("true", "false"):
+        if not is_text and value.lower() in ("true", "false"):
             return self._word(value.upper())
         literal = self._engine.literal(self._cased(column, value))
         try:
@@ -184,11 +186,22 @@ class Printer:
     def _cased(self, column: str, text: str) -> str:
         subject = self._scope.subjects.get(folded(column))
         fold = subject and subject.find(exp.Lower, exp.Upper)
-        return text if fold is None else text.lower() if isinstance(fold, exp.Lower) else text.upper()
+        if isinstance(fold, exp.Upper):
+            return text.upper()
+        return text.lower() if fold or folded(column) in self.outline.untidy else text
 
     def _subject(self, column: str) -> str:
+        """Where the data spells a value in several ways, SQL has to be told to take them for one, as rules do."""
         known = self._scope.subjects.get(folded(column))
-        return self._column(column).within(SUM) if known is None else self.text.own(known)
+        text = self._column(column).within(SUM) if known is None else self.text.own(known)
+        for kinds, function in (((exp.Trim,), "TRIM"), ((exp.Lower, exp.Upper), "LOWER")):
+            if folded(column) in self.outline.untidy and not (known and known.find(*kinds)):
+                text = f"{self._word(function)}({text})"
+        return text
+
+    def is_plain(self, column: str, node: exp.Expr) -> bool:
+        """Whether a new value can be compared with this spelling of a column."""
+        return self._subject(column) == self.text.own(self.text.script.written(node.unnest()) or node)
 
     def _owners(self, node: exp.Expr) -> Sql:
         return Sql(self.text.own(node), level_of(node))

@@ -64,7 +64,9 @@ class Scope:
 
     def _note_measures(self) -> None:
         for node, expression in self._imported.translator.numbers.sources:
-            is_whole = isinstance(expression, Named) or (expression.operands and not expression.is_derived)
+            is_whole = isinstance(expression, Named) or (
+                expression.operands and not expression.is_derived and _is_safe(node)
+            )
             if (
                 is_whole
                 and (written := self._here(node))
@@ -82,6 +84,12 @@ class Scope:
                 self.concepts |= {atom.name: written} if REFERENCE in node.meta else {}
             elif not (node.find(*_NEVER_NULL) or any(measure.is_derived for measure in atom.measures)):
                 self.tests.setdefault((canonical(condition), side), written)
+
+
+def _is_safe(node: exp.Expr) -> bool:
+    """Whether it may be used anywhere. A bare division may rest on an earlier test that its divisor is not 0."""
+    divisors = (part.expression.unnest() for part in node.find_all(exp.Div))
+    return all(isinstance(divisor, exp.Nullif | exp.Literal) for divisor in divisors)
 
 
 def _is_grouped(node: exp.Expr, select: exp.Expr | None) -> bool:

@@ -59,7 +59,7 @@ class Tests:
                 return Sql(self._text.between(start, end, [Change(*self._text.written_range(parts[0]), text)]), level)
         if changes := leaf_changes(self._printer, node, old, new):
             return Sql(self._text.between(start, end, changes), level)
-        return self._printer.test(new, side, self._text.under(start))
+        return self._printer.test(new, side, self._text.indent(start))
 
     def _parts(self, node: exp.Expr) -> list[exp.Expr]:
         """The members of an AND or an OR, or what a bracket holds, with any NOT before it."""
@@ -96,7 +96,7 @@ class Tests:
         # A part such as `1 = 1` says nothing, and so stays.
         is_kept = [bool(share) or all(own != at for own, _ in owned) for at, share in enumerate(shares)]
         level, ranges = AND if is_all == side else OR, [self._text.written_range(part) for part in parts]
-        indent, texts = self._text.under(ranges[0][0]), dict[int, Sql]()
+        indent, texts = self._text.indent(ranges[0][0]), dict[int, Sql]()
         for at, part in enumerate(parts):
             if is_kept[at]:
                 texts[at] = self._revised(part, (all_of if is_all else either)(shares[at]), side)
