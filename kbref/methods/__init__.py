@@ -24,7 +24,7 @@ SHAPE_LIMITS = ("range", "increasing", "decreasing")
 
 METHODS = {
     "edit": Method(reads=("values",)),
-    "kbann": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),
+    "kbann": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True, reads=("values",)),
     "topgen": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),
     "grow": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),
     "daid": Method(SEARCH_LIMITS + SHAPE_LIMITS, extracts=True),

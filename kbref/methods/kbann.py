@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
+from kbref.extractors.values import NetworkProposals
+from kbref.logic.rules import RuleBase
 from kbref.network.advice import restore
 from kbref.network.distillation import DistillationSet
 from kbref.network.growth import grown_rules
@@ -12,6 +14,7 @@ from kbref.network.model import Network
 from kbref.network.snapshot import snapshot
 from kbref.network.train import Trained, starting_network, train
 from kbref.problem import Problem, Refinement
+from kbref.search.values import revised_values
 
 
 def refine(problem: Problem) -> Refinement:
@@ -20,6 +23,12 @@ def refine(problem: Problem) -> Refinement:
         return read_rules(trained_network(problem).network, problem)
     restored = restore(problem.saved, problem.rules, problem.sample)
     return read_rules(restored.trained(problem.sample, problem.seed, problem.device), problem)
+
+
+def refine_values(problem: Problem) -> RuleBase:
+    """Each score or formula is trained as a network, whose changes are then rounded and put to the test."""
+    objective = None if problem.rules.estimate else problem.objective
+    return revised_values(problem.constraints, objective, problem.seed, NetworkProposals(problem.device))
 
 
 def refine_grown(problem: Problem, heads: Iterable[str]) -> Refinement:

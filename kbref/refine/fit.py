@@ -27,7 +27,7 @@ from kbref.refine.copies import design_effect
 from kbref.refine.job import Job
 from kbref.refine.outcomes import without_outcomes
 from kbref.refine.prepare import with_limits
-from kbref.refine.value_stage import with_fitted_curves, with_new_score, with_revised_values
+from kbref.refine.value_stage import limits_on_bands, with_fitted_curves, with_new_score, with_revised_values
 from kbref.search.compliance import complying
 from kbref.search.signal import anything_predicts
 from kbref.search.vetting import vetted
@@ -71,9 +71,8 @@ def fit(job: Job, rows: np.ndarray | None = None) -> Fitted:
             predicts = anything_predicts(problem.constraints, rules)
         if given.answer_heads and not job.new_score:
             made = diff(given, rules)
-            refinement, predicts = _revised_rules(
-                job, replace(problem, rules=rules, limits=_after_forced(job.limits, given, made))
-            )
+            limits = limits_on_bands(rules, _after_forced(job.limits, given, made))
+            refinement, predicts = _revised_rules(job, replace(problem, rules=rules, limits=limits))
             predicts = predicts or bool(made and not job.limits.limits_form)
         refinement = replace(refinement, rules=with_fitted_curves(problem, refinement.rules))
     edits = diff(given, refinement.rules)

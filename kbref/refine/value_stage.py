@@ -9,9 +9,10 @@ from kbref.analysis.forecasting import Forecaster
 from kbref.diff import diff, score_changed
 from kbref.evaluate.forecasts import Gauge
 from kbref.evaluate.labels import label_index
-from kbref.logic.conditions import All, Compare
+from kbref.logic.conditions import All, Compare, as_cut
 from kbref.logic.expressions import Named, Number
 from kbref.logic.likeness import repeats
+from kbref.logic.limits import Limits
 from kbref.logic.risks import curves, with_curves
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.problem import Problem
@@ -44,6 +45,17 @@ def with_revised_values(problem: Problem, method: str) -> RuleBase:
     """A method that cannot revise values has only been let through for a file in which all are locked."""
     revise = getattr(import_module(f"kbref.methods.{method}"), "refine_values", None)
     return revise(problem) if revise and problem.rules.live.values else problem.rules
+
+
+def limits_on_bands(rules: RuleBase, limits: Limits) -> Limits:
+    """Rules that only cut a score into bands stay so: whatever else bears on the risk belongs in the score."""
+    scores = {Named(name) for name in rules.scores.values() if not rules.definitions[name].locked}
+    cuts = [as_cut(atom) for rule in rules.live.rules if rule.head not in rules.derived for atom in rule.atoms]
+    if limits.rates or not cuts or not all(cut and cut[0] in scores for cut in cuts):
+        return limits
+    if limits.only_edits and "move_threshold" not in limits.only_edits:
+        return replace(limits, max_edits=0)
+    return replace(limits, only_edits=("move_threshold",))
 
 
 def with_fitted_curves(problem: Problem, revised: RuleBase) -> RuleBase:

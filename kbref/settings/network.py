@@ -107,6 +107,23 @@ class NetworkTuning:
     # A correlation counts only for what it exceeds this many standard errors by.
     daid_errors: float = 2.0
 
+    # The network of a score or a formula. A cut learns from the rows within about this many spreads of it.
+    cut_width: float = 0.15
+    # Its steps start large, and shrink to this share, since a formula may fit far better than it did.
+    value_steps: int = 150
+    value_rate: float = 0.1
+    value_cooling: float = 0.02
+    # A cut moves by at most this many spreads for a step of 1, or it would jump over its rows.
+    cut_step: float = 1.0
+    # The standard score that moves a weight, a cut, or one of the many new links. Reading back asks for more.
+    constant_penalty: float = 1.5
+    shift_penalty: float = 1.0
+    link_penalty: float = 2.5
+    # Errors past this multiple of the mean one count by their size, and not its square.
+    error_reach: float = 3.0
+    # This many of the largest changes are offered at once.
+    most_changes: int = 8
+
     # C-IL2P reads a number only through thresholds, so it needs more of them.
     cilp_cuts: int = 7
     # Its exact weight saturates the units, so training uses this one.

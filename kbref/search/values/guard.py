@@ -63,23 +63,16 @@ class Guard:
         moved = self._loss.placed(trace.output) if isinstance(self._loss, Answered) else {}
         best = self._standing(trace.rules, moved)
         for band in self._bands if best[0] < (0, 0, 0, 0) or not moved else ():
-            tried = moved | {band: self._in_step(band, trace.output)}
+            tried = moved | {band: band.in_step(self._given.output, trace.output)}
             is_new = tried[band] != moved.get(band, band.threshold)
             if is_new and (standing := self._standing(trace.rules, tried)) > best:
                 best, moved = standing, tried
         if best[0][-1] < 0 and isinstance(self._loss, Logistic) and all(band.room for band in self._bands):
             # Each total holds many rows, so no band may keep its share closely. The nearest total must then do.
-            moved = {band: self._in_step(band, trace.output) for band in self._bands}
+            moved = {band: band.in_step(self._given.output, trace.output) for band in self._bands}
             is_kept = self._bands and not any(self._standing(trace.rules, moved)[0][:-1])
             return with_bands_at(trace.rules, moved) if is_kept else None
         return with_bands_at(trace.rules, moved) if best[0] == (0, 0, 0, 0) else None
-
-    def _in_step(self, band: Band, values: np.ndarray) -> float:
-        """The threshold that leaves most nearly as many rows above it as before."""
-        above = np.count_nonzero(band.above(self._given.output))
-        gains = np.where(np.argsort(np.argsort(-values)) < above, 1.0, -1.0)
-        found = band.best(values, gains)
-        return found if gains @ band.above(values, found) > gains @ band.above(values) else band.threshold
 
     def _standing(self, rules: RuleBase, moved: dict[Band, float]) -> tuple[tuple[float, ...], float]:
         """How far a version is from each promise, as 0 or less; and its metric, less a little for each band moved."""

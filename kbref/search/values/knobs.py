@@ -76,8 +76,10 @@ class Knobs:
     def _knee_room(self, trace: Trace, at: int) -> Room:
         """Among the rows. Below them all, `max(km - 10, 0)` would only be a rate and a fee in disguise."""
         user, origin, tail = trace.users[at][0], self.origin(trace.parts[at]), tuning().values.knee_tail
-        values = trace.values[trace.inputs[user][0]] * (1 if trace.parts[user].rest[0][0] == "-" else -1)
-        edges = [*np.nanquantile(values, [tail, 1 - tail]), *([origin.value] if origin else [])]
+        measure, sign = trace.inputs[user][0], 1 if trace.parts[user].rest[0][0] == "-" else -1
+        bounds = self.constraints.bounds(owner_name(trace, at), trace.parts[measure])
+        knees = np.nanquantile(trace.values[measure], [tail, 1 - tail]).clip(*bounds)
+        edges = [*(sign * knees).tolist(), *([origin.value] if origin else [])]
         return Room(min(edges), max(edges))
 
     def cut_room(self, trace: Trace, places: list[int]) -> Room:

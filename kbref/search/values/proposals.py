@@ -260,9 +260,10 @@ class _Proposer:
             }
             for gain, move, test in self._best_tests(slope, barred=taken):
                 yield Proposal(gain - self._number_price, with_term(trace, at, Cases((Branch(test, Number(move)),))))
+            scaled = {}
             for place, term in zip(places, terms, strict=True):
+                gain = scaled[_names([term])] = self._tested((slope * np.nan_to_num(trace.values[place]))[:, None])[0]
                 if isinstance(term, Cell | Named) and place != at:
-                    gain, _ = self._tested((trace.slope(place) * np.nan_to_num(trace.values[place]))[:, None])
                     yield Proposal(gain - self._number_price, {place: _product(Number(1.0), unshared(term))})
             if self._knobs.is_score and all(isinstance(term, Cases | Number | Named) for term in terms):
                 continue
@@ -271,6 +272,9 @@ class _Proposer:
                 yield Proposal(self._tested(slope[:, None])[0] - self._number_price, with_term(trace, at, Number(0.0)))
             for kind in options:
                 gains, moves = self._tested_each(kind.values * slope[:, None])
+                # A new term must do more than another factor on the owner's own term for those columns would.
+                least = np.array([scaled.get(_names(factors), -np.inf) for factors in kind.factors])
+                gains[gains < least + tuning().evidence.threshold_price] = -np.inf
                 best = int(gains.argmax())
                 term = _product(Number(float(moves[best])), *map(unshared, kind.factors[best]))
                 yield Proposal(gains[best] - self._number_price - kind.price, with_term(trace, at, term))
@@ -402,6 +406,10 @@ class _Proposer:
 
 def _is_divisor(trace: Trace, at: int) -> bool:
     return is_oddly_placed(trace, at) and not isinstance(trace.parts[trace.users[at][0]], Cases)
+
+
+def _names(parts: Sequence[Expression]) -> frozenset[str]:
+    return frozenset(name for part in parts for name in part.reads)
 
 
 def _product(first: Expression, *others: Expression) -> Expression:
