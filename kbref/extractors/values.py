@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import Condition, OneOf, as_cut, atoms
+from kbref.logic.conditions import Condition, OneOf, as_cut, atoms, with_threshold
 from kbref.logic.expressions import Arithmetic, Expression, Number
 from kbref.logic.values import Branch, Cases, Definition, addends, is_sum
 from kbref.network.value_training import train_value
@@ -21,7 +21,7 @@ from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
 from kbref.search.values.proposals import Proposal
 from kbref.search.values.reshaping import Swaps, with_term
-from kbref.search.values.trace import Trace, unshared
+from kbref.search.values.trace import Part, Trace, unshared
 from kbref.search.values.tuner import Tuner
 from kbref.settings import tuning
 
@@ -56,7 +56,8 @@ def _together(trace: Trace, changes: Sequence[Change]) -> Proposal:
     version = trace
     for change in changes:
         version = version.of(version.swapped(change.made(version)))
-    old, new = ((*side.rules.values, *side.rules.rules) for side in (trace, version))
+    old: list[Part] = [*trace.rules.values, *trace.rules.rules]
+    new: list[Part] = [*version.rules.values, *version.rules.rules]
     places = ((trace.place(before), after) for before, after in zip(old, new, strict=True) if before is not after)
     return Proposal(sum(change.size for change in changes), {at: after for at, after in places if at is not None})
 
@@ -175,10 +176,18 @@ def _with_item(knobs: Knobs, sides: Sequence[tuple[Condition, float]], trace: Tr
         for test, weight in sides:
             values = [*(value for _, value in cases.tested), cases.otherwise]
             if (index := _place_of(test, cases)) is not None and isinstance(after := values[index], Number):
-                branch = Branch(unshared(test), Number(after.value + (weight if sign == "+" else -weight)))
+                branch = Branch(
+                    unshared(_spelled_alike(test, cases)), Number(after.value + (weight if sign == "+" else -weight))
+                )
                 return {trace.place(cases) or 0: Cases((*cases.branches[:index], branch, *cases.branches[index:]))}
     test, weight = sides[0]
     return {} if is_taken else with_term(trace, linked, Cases((Branch(unshared(test), Number(weight)),)))
+
+
+def _spelled_alike(test: Condition, cases: Cases) -> Condition:
+    """A further tier takes the operator of the owner's."""
+    tier = next((own for own, _ in cases.tested if are_tiers(own, test)), None)
+    return with_threshold(tier, cut[2]) if tier and (cut := as_cut(test)) else test
 
 
 def _place_of(test: Condition, cases: Cases) -> int | None:

@@ -82,7 +82,8 @@ def repeats(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:
     """
     come, gone = _subjects(edit.added), _subjects(edit.removed)
     if (edit.rewrite or rejected.rewrite) and rejected.kind not in ("move_threshold", "add_condition"):
-        return edit.head == rejected.head and not touches(edit).keys().isdisjoint(touches(rejected))
+        is_same = edit.head == rejected.head and not touches(edit).keys().isdisjoint(touches(rejected))
+        return is_same or _stands_in(edit, rejected)
     if rejected.kind == "move_threshold":
         return _moves_alike(edit, rejected, rules)
     if rejected.kind in ("add_condition", "add_rule"):
@@ -102,6 +103,14 @@ def repeats(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:
     if rejected.kind == "change_condition" and edit.kind == "add_condition":
         return touched <= come
     return edit.kind == rejected.kind and touched == gone
+
+
+def _stands_in(edit: Edit, rejected: Edit) -> bool:
+    """Whether a new term reads the column whose rate or points were to stay as they are."""
+    if not edit.rewrite or rejected.kind not in ("change_constant", "change_points"):
+        return False
+    names = {name for step in edit.rewrite.steps if step.new and not step.old for name in expression_of(step.new).reads}
+    return any(isinstance(touch.subject, frozenset) and touch.subject & names for touch in touches(rejected))
 
 
 def _moves_alike(edit: Edit, rejected: Edit, rules: RuleBase) -> bool:

@@ -32,15 +32,15 @@ def train_value(network: ValueNetwork, loss: Loss, device: str) -> list[np.ndarr
     curvature = loss.at(given).scouting(given)[1]
     misfit = _log_loss(given, loss) if is_score else _spread_of_errors
     # An error counts for less on a row whose noise is larger.
-    weights = loss.weights if is_score else curvature
-    units = np.nan_to_num(1 / _sensitivities(network, curvature / loss.weights.sum(), is_score), posinf=0)
+    row_weights = loss.weights if is_score else curvature
+    sizes = np.nan_to_num(1 / _sensitivities(network, curvature / loss.weights.sum(), is_score), posinf=0)
     kinds = np.repeat(range(4), [*network.sizes, 2])
-    units = np.append(units, [1, 1])
-    rates = np.where(kinds == 1, np.minimum(1, settings.cut_step / (units + 1e-30)), 1) * settings.value_rate
-    penalties = np.array([settings.constant_penalty, settings.shift_penalty, settings.link_penalty, 0])[kinds]
+    sizes = np.append(sizes, [1, 1])
+    paces = np.where(kinds == 1, np.minimum(1, settings.cut_step / (sizes + 1e-30)), 1) * settings.value_rate
+    holds = np.array([settings.constant_penalty, settings.shift_penalty, settings.link_penalty, 0])[kinds]
     units, rates, penalties, target, weights = (
         torch.tensor(part, dtype=torch.float32, device=place)
-        for part in (units, rates, penalties, loss.target, weights)
+        for part in (sizes, paces, holds, loss.target, row_weights)
     )
     optimiser, scale = ProximalAdam(torch.zeros_like(units)), float(loss.weights.sum()) ** 0.5
     batches = -(-len(given) // BATCH_ROWS)

@@ -36,12 +36,11 @@ class ValueSearch:
         current, seen = self._given, set()
         for _ in range(tuning().values.most_rounds):
             seen.add(current.trace.rules)
-            following = self._extended(current) or self._swapped(current)
-            if following is None:
+            found = (step(current) for step in (self._extended, self._refitted, self._swapped))
+            pruned = (self._pruned(version) for version in found if version)
+            if (following := next((one for one in pruned if one.trace.rules not in seen), None)) is None:
                 break
-            current = self._pruned(following)
-            if current.trace.rules in seen:
-                break
+            current = following
         while current.edits and not self._guard.keeps_numbers(current.trace):
             simpler = [version for version in self._simpler(current) if len(version.edits) < len(current.edits)]
             current = max(simpler or [self._given], key=lambda version: self._guard.keeps_numbers(version.trace))
@@ -103,6 +102,18 @@ class ValueSearch:
             current = best
         return current
 
+    def _refitted(self, current: Version) -> Version | None:
+        """With all constants fitted at once, and perhaps without a new term, which may only stand in for several."""
+        knobs, loss = self._tuner.knobs, self._loss.at(current.trace.output)
+        added = [edit for edit in current.edits if edit.kind in ("add_term", "add_condition")]
+        if knobs.is_score or not 0 < len(added) <= tuning().values.most_edits_swapped:
+            return None
+        traces = [current.trace, *(self._without(current, edit) for edit in added)]
+        freed = (trace.of(trace.swapped(knobs.all_freed(trace))) for trace in traces)
+        versions = filter(None, (self._version(trace, loss, current.trace) for trace in freed))
+        best = min(versions, key=lambda version: self._cost(version, loss), default=None)
+        return best if best and self._improves(best, current, loss) else None
+
     def _swapped(self, current: Version) -> Version | None:
         """With another edit in place of one, since the first that paid may only have stood in for the right one."""
         if not 0 < len(current.edits) <= tuning().values.most_edits_swapped:
@@ -119,9 +130,12 @@ class ValueSearch:
         """Without each edit in turn."""
         trace, loss = current.trace, self._loss.at(current.trace.output)
         for edit in current.edits:
-            rules = apply_edits(self._given.trace.rules, [other for other in current.edits if other is not edit])
-            if version := self._version(trace.of(rules), loss, trace, is_tuned=len(current.edits) <= 12):
+            if version := self._version(self._without(current, edit), loss, trace, is_tuned=len(current.edits) <= 12):
                 yield version
+
+    def _without(self, current: Version, edit: Edit) -> Trace:
+        others = [other for other in current.edits if other is not edit]
+        return current.trace.of(apply_edits(self._given.trace.rules, others))
 
     def _version(self, trace: Trace, loss: Loss, settled: Trace | None = None, is_tuned: bool = True) -> Version | None:
         """None where the limits rule it out."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,12 @@ class Knobs:
             self._origins[id(new)] = new, origin
         return new
 
+    def all_freed(self, trace: Trace) -> dict[int, Any]:
+        """Free copies of the owner's constants, but for divisors, which are mostly units. None in a large value."""
+        places = [at for at in constants(trace) if not (self.is_free(trace.parts[at]) or _is_divisor(trace, at))]
+        freed = {at: self.turned(trace.parts[at], Number(trace.number(at))) for at in places if trace.slope(at).any()}
+        return freed if len(freed) <= tuning().values.most_fitted_together else {}
+
     def constant_room(self, trace: Trace, at: int) -> Room:
         number, user = trace.parts[at], trace.parts[trace.users[at][0]]
         if is_knee(trace, at):
@@ -62,6 +68,9 @@ class Knobs:
             return Room()
         step, largest = self.step(owner_name(trace, at), isinstance(user, Cases))
         most = tuning().values.most_growth * largest if step else math.inf
+        if not step and isinstance(user, Cases) and (spread := float(self.given.output.std())):
+            # The scale of a score is free, so huge new points would silence the owner's terms without dropping them.
+            most = float(f"{tuning().values.most_growth * max(largest, spread):.1g}")
         low, high, origin = -most, most, self.origin(number)
         if origin and isinstance(user, Cases):
             for other in _compared_with(user, number):
@@ -216,6 +225,10 @@ def _neighbours(trace: Trace, test: int) -> Iterator[float]:
     for cut in (as_cut(part) for part in beside if isinstance(part, Compare)):
         if cut and cut[0] == measure and cut[1][0] != operator[0]:
             yield cut[2].value
+
+
+def _is_divisor(trace: Trace, at: int) -> bool:
+    return is_oddly_placed(trace, at) and not isinstance(trace.parts[trace.users[at][0]], Cases)
 
 
 def _numbers(trace: Trace) -> Iterator[int]:

@@ -10,7 +10,7 @@ import numpy as np
 from kbref.evaluate.bits import pack
 from kbref.evaluate.facts import Truth
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import COMPARISONS, Among, Compare, Condition, OneOf, as_cut, atoms, conjunction
+from kbref.logic.conditions import COMPARISONS, Among, Compare, Condition, OneOf, as_cut, atoms, conjunction, negation
 from kbref.logic.expressions import Arithmetic, Cell, Expression, Named, Number
 from kbref.logic.values import Branch, Cases, Definition, addends, is_sum
 from kbref.search.cuts import constant, quantile_cuts
@@ -98,10 +98,8 @@ class _Proposer:
                 yield Proposal(
                     self._jointly([slopes[one] for one in own]) - price, {one: self._freed(one) for one in own}
                 )
-        together = [at for at in places if slopes[at].any() and not _is_divisor(trace, at)]
-        if not self._knobs.is_score and 1 < len(together) <= settings.most_fitted_together:
-            worth = self._jointly([slopes[at] for at in together]) - 2 * self._number_price - len(together) / 2
-            yield Proposal(worth, {at: self._freed(at) for at in together})
+        if not self._knobs.is_score and len(freed := self._knobs.all_freed(trace)) > 1:
+            yield Proposal(self._jointly([slopes[at] for at in freed]) - 2 * self._number_price - len(freed) / 2, freed)
 
     def _probes(self, at: int) -> list[float]:
         """Also the sizes of what a floor or a cap is set against."""
@@ -251,15 +249,13 @@ class _Proposer:
         for at in self._sums:
             slope, terms = trace.slope(at), [term for _, term in addends(trace.parts[at])]
             places = trace.inputs[at] if is_sum(trace.parts[at]) else [at]
-            taken = {
-                subject(atom)
-                for term in terms
-                if isinstance(term, Cases)
-                for test, _ in term.tested
-                for atom in atoms(test)
-            }
+            tests = [test for term in terms if isinstance(term, Cases) for test, _ in term.tested]
+            taken = {subject(atom) for test in tests for atom in atoms(test)}
             for gain, move, test in self._best_tests(slope, barred=taken):
-                yield Proposal(gain - self._number_price, with_term(trace, at, Cases((Branch(test, Number(move)),))))
+                # A test and its opposite would be a constant in disguise.
+                if negation(test) not in tests:
+                    item = Cases((Branch(test, Number(move)),))
+                    yield Proposal(gain - self._number_price, with_term(trace, at, item))
             scaled = {}
             for place, term in zip(places, terms, strict=True):
                 gain = scaled[_names([term])] = self._tested((slope * np.nan_to_num(trace.values[place]))[:, None])[0]
@@ -282,7 +278,8 @@ class _Proposer:
                 for factor, values in self._factors(at):
                     for gain, move, test in self._best_tests(slope * values):
                         term = Cases((Branch(test, _product(Number(move), unshared(factor))),))
-                        yield Proposal(gain - self._number_price - prices.column, with_term(trace, at, term))
+                        if gain > scaled.get(_names([factor]), -np.inf):
+                            yield Proposal(gain - self._number_price - prices.column, with_term(trace, at, term))
 
     def _factors(self, at: int) -> list[tuple[Expression, np.ndarray]]:
         """The columns and values that a sum reads, for a rate that holds only on some rows."""
@@ -312,7 +309,7 @@ class _Proposer:
                 is_whole = user.name in trace.aim.reads
                 is_rounded_sum = part.word == "round" and is_sum(part.operands[0])
                 takes_terms = isinstance(part, Cases) or not (self._knobs.is_score or is_rounded_sum)
-                is_place = is_sum(part) or (is_whole and takes_terms)
+                is_place = (is_sum(part) and not _is_difference(part)) or (is_whole and (takes_terms or is_sum(part)))
             else:
                 is_compound = any(term.operands and term.word != "coalesce" for term in part.operands)
                 is_place = is_sum(part) and (is_compound or getattr(user, "word", "") == "round")
@@ -404,8 +401,9 @@ class _Proposer:
         return float(np.sum(loss.rows(now) - loss.rows(then)) + made_up @ made_up / 2)
 
 
-def _is_divisor(trace: Trace, at: int) -> bool:
-    return is_oddly_placed(trace, at) and not isinstance(trace.parts[trace.users[at][0]], Cases)
+def _is_difference(part: Expression) -> bool:
+    """Such as `wanted - heat`, which is a measure and no list of charges."""
+    return [(sign, bool(term.operands)) for sign, term in addends(part)] == [("+", False), ("-", False)]
 
 
 def _names(parts: Sequence[Expression]) -> frozenset[str]:
