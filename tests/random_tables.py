@@ -6,10 +6,16 @@ from dataclasses import replace
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
+import openpyxl
+from openpyxl.styles import Border, Side
+
+from kbref import Theory
 from kbref.diff import diff
+from kbref.formats.native import load, with_native_edits
 from kbref.logic.conditions import Compare, Name, Not, OneOf, as_cut, conjunction, with_threshold
 from kbref.logic.expressions import Cell, Number
 from kbref.logic.rules import Rule
+from kbref.syntax.native import Reading
 
 LABELS = ["low", "mid", "high"]
 ZONES = ["north", "south", "far east", "=1+1"]
@@ -58,6 +64,48 @@ def dmn(rows, policy, headers=HEADERS, values='"high","mid","low"'):
         + "".join(f"  {line}\n" for line in lines)
         + " </decisionTable></decision>\n</definitions>\n"
     )
+
+
+def in_notation(name, letter, headers, rows, is_turned=False, allowed=None):
+    """A sheet in DMN's notation, with its one output last."""
+    book, double = openpyxl.Workbook(), Side("double")
+    lines = [
+        [letter, *headers],
+        *[[None, *(allowed or ())]] * bool(allowed),
+        *([at, *row] for at, row in enumerate(rows, 1)),
+    ]
+    book.active["B2"] = "Boxes"
+    for rule, line in enumerate(lines):
+        for at, text in enumerate(line):
+            row, column = ((at - 1) % len(line), rule) if is_turned else (rule, at)
+            ends = (double if is_end else None for is_end in (rule == bool(allowed), at == len(headers) - 1))
+            sides = dict(zip(["right", "bottom"] if is_turned else ["bottom", "right"], ends, strict=True))
+            book.active.cell(row + 3, column + 2, text).border = Border(**sides)
+    book.save(name)
+    return name
+
+
+def drools(settings, rows, action='p.setBox("$param");'):
+    lines = ["RuleSet,boxes", *settings, "", "RuleTable Boxes", "CONDITION,CONDITION,CONDITION,ACTION"]
+    lines += ["p: Parcel,p: Parcel,p: Parcel"]
+    lines += [
+        f"weight >= $param,weight <,zone,{action}",
+        "from,below,where,box",
+        *(",".join(map(str, row)) for row in rows),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def edited(name, swaps, reading=None):
+    """The bytes of the owner's file, with the edits that these changes to the text of its rules amount to."""
+    given = load(name, reading or Reading())
+    text = given.text
+    for old, new in swaps.items():
+        assert old in text, text
+        text = text.replace(old, new)
+    return with_native_edits(
+        given.native, given.rules, diff(given.rules, Theory.parse(text).rules), given.rules
+    ).content
 
 
 def run_dmn(text):

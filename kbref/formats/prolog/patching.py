@@ -36,29 +36,32 @@ def patched(program: Program, given: RuleBase, edits: Sequence[Edit]) -> str:
     for clause in (clause for head in unused for clause in program.clauses.get(head, ())):
         splices += _commented_out(text, clause)
     for head, own in by_head(edit for edit in edits if edit.head not in unused).items():
-        clauses, old = program.clauses.get(head, []), given.concepts.get(head, ())
-        revised, new = iter(edited_rules(old, own)), added_rules(own)
-        for at, clause in enumerate(clauses):
-            rules = [next(revised) for _ in (clause.body.parts if clause.body else [None])]
-            # A predicate that others call must keep a clause.
-            is_needed = at == 0 and not new and not any(edited_rules(old, own))
-            splices += _ClausePatch(program, calls, clause).splices(
-                [Rule(head, NEVER), *rules[1:]] if is_needed else rules
-            )
-        model = (
-            clauses[-1]
-            if clauses
-            else max((one for own in program.clauses.values() for one in own), key=lambda one: one.end)
-        )
-        end = _rest_of_line(text, model.end)
-        for rule in new:
-            written = _ClausePatch(program, calls, model).like_it(calls.get(head, atom(head)), rule.body)
-            splices.append((end, end, "\n" * (1 if clauses or rule is not new[0] else 2) + written))
+        splices += _of_head(program, calls, head, edited_rules(given.concepts.get(head, ()), own), added_rules(own))
     pieces, done = [], 0
     for start, end, new_text in sorted(splices, key=lambda splice: splice[:2]):
         pieces += [text[done:start], new_text.replace("\r\n", "\n").replace("\n", newline)]
         done = max(done, end)
     return "".join(pieces) + text[done:]
+
+
+def _of_head(
+    program: Program, calls: Mapping[str, str], head: str, revised: list[Rule | None], new: list[Rule]
+) -> Iterator[Splice]:
+    """New clauses follow the head's last one, or the file's."""
+    text, clauses = program.goals.text, program.clauses.get(head, [])
+    model = max(clauses or (one for own in program.clauses.values() for one in own), key=lambda one: one.end)
+    # A predicate that others call must keep a clause.
+    rules = iter(revised if new or any(revised) else [Rule(head, NEVER), *revised[1:]])
+    written = [_ClausePatch(program, calls, model).like_it(calls.get(head, atom(head)), rule.body) for rule in new]
+    end = _rest_of_line(text, model.end)
+    for clause in clauses:
+        own = [next(rules) for _ in (clause.body.parts if clause.body else [None])]
+        if clause is model and written and not any(own):
+            yield clause.term.start, end, written.pop(0).lstrip()
+        else:
+            yield from _ClausePatch(program, calls, clause).splices(own)
+    if written:
+        yield end, end, "\n" * (not clauses) + "".join(f"\n{one}" for one in written)
 
 
 def _left_unused(given: RuleBase, edits: Sequence[Edit]) -> set[str]:

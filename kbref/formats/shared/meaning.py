@@ -10,7 +10,7 @@ from typing import Any, final
 
 from kbref.formats.shared.diagrams import Diagrams, TooLarge
 from kbref.formats.shared.subjects import subject_diagrams
-from kbref.logic.columns import folded
+from kbref.logic.columns import ColumnType, folded
 from kbref.logic.conditions import (
     COMPARISONS,
     OPPOSITE,
@@ -34,18 +34,20 @@ from kbref.logic.values import ZERO, Cases, addends, is_sum
 from kbref.logic.words import format_number
 
 NEVER, ALWAYS = 0, 1
-Decisions = list[tuple[str | None, int]]
+Decisions = list[tuple[Hashable, int]]
 
 
 def same_answers(wanted: RuleBase, found: RuleBase) -> bool:
     """The column lines of `wanted` hold for both."""
     graph = _Graph()
     sides = [_Side(rules, wanted, graph) for rules in (wanted, found)]
-    if sides[0].numbers() != sides[1].numbers():
+    numbers, others = (side.numbers() for side in sides)
+    if numbers.keys() != others.keys():
         return False
-    first, second = (side.decisions() for side in sides)
+    pairs = [[side.decisions() for side in sides]]
+    pairs += [[side.branches(label) for side in sides] for label in numbers if numbers[label] != others[label]]
     try:
-        return first == second or graph.regions(first) == graph.regions(second)
+        return all(first == second or graph.regions(first) == graph.regions(second) for first, second in pairs)
     except (TooLarge, RecursionError):
         return False
 
@@ -78,9 +80,9 @@ class _Graph:
             members.update(inner.parts if isinstance(inner, Gate) and inner.kind == kind else [part])
         return members.pop() if len(members) == 1 else self._number(any_of(sorted(members), kind == "or"))
 
-    def regions(self, decisions: Decisions) -> dict[str | None, int]:
+    def regions(self, decisions: Decisions) -> dict[Hashable, int]:
         """Where each label is the answer."""
-        found: dict[str | None, int] = {}
+        found: dict[Hashable, int] = {}
         for label in {label for label, _ in decisions}:
             region = NEVER
             for own, condition in reversed(decisions):
@@ -120,16 +122,27 @@ class _Side:
 
     def __init__(self, rules: RuleBase, typed: RuleBase, graph: _Graph) -> None:
         self._rules, self._graph = rules, graph
-        self._types = {folded(name): stored for name, stored in typed.column_types.items()}
         self._by_case = {
             folded(name) for side in (rules, typed) for name, stored in side.stated_types.items() if stored.by_case
         }
+        flags = (atom.name for atom in typed.all_atoms if isinstance(atom, Name) and atom.name not in typed.concepts)
+        self._types = dict.fromkeys(map(folded, flags), ColumnType("yes/no"))
+        self._types |= {folded(name): stored for name, stored in typed.column_types.items()}
         self._literal, self._value = cache(self._of_literal), cache(self._of_value)
 
     def numbers(self) -> dict[str | None, Hashable]:
         named: dict[str | None, str | None] = {None: self._rules.estimate}
         named |= {label: name for label, name in self._rules.scores.items() if self._rules.answers_by_risk}
         return {label: self._value(Named(name)) for label, name in named.items() if name}
+
+    def branches(self, label: str | None) -> Decisions:
+        """One of the `numbers` as answers, since two `cases` may share out the rows alike in other words."""
+        value = self._rules.definitions[
+            str(self._rules.estimate if label is None else self._rules.scores[label])
+        ].expression
+        tested, otherwise = (value.tested, value.otherwise) if isinstance(value, Cases) else ([], value)
+        found = [(self._value(own), fold(lower(test), self._literal, self._graph.gate)) for test, own in tested]
+        return [*found, (self._value(otherwise), ALWAYS)]
 
     def decisions(self) -> Decisions:
         """Each answer in order, with where it is given unless an earlier one is."""
@@ -214,6 +227,12 @@ class _Side:
     def _terms(self, expression: Expression, sign: str = "+") -> Iterable[tuple[str, Expression]]:
         while isinstance(expression, Named):
             expression = self._rules.definitions[expression.name].expression
+        if sign == "-" and isinstance(expression, Number):
+            return self._terms(Number(-expression.value))
+        if sign == "-" and isinstance(expression, Cases):
+            points = [Number(-own.value) for own in expression.operands if isinstance(own, Number)]
+            if len(points) == len(expression.operands):
+                return self._terms(expression.with_operands(points))
         if not is_sum(expression):
             return [(sign, expression)] * (expression != ZERO)
         return [part for own, term in addends(expression) for part in self._terms(term, "+" if own == sign else "-")]

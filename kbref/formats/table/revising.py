@@ -205,7 +205,7 @@ class _Layout:
             if is_ranked and entries[at].answer != decision.rows[self.models[at]].answer:
                 raise InputError("another answer would give the row another rank")
             is_last = at == len(entries) - 1 and decision.default_row in (None, entries[at].origin)
-            if not box and decision.policy in ("first", "last") and not is_last:
+            if not box and (is_ranked or decision.policy in ("first", "last")) and not is_last:
                 raise InputError("a row without conditions would hide those behind it")
             if decision.policy in ("unique", "any"):
                 others = {self._places[row] for row in index.of(box) if row in self._places} | self._new.keys()

@@ -149,7 +149,8 @@ class _Builder:
             return self._define(name, upstream, None, is_locked=True)
         answers = [*(row.answer for row in upstream.rows), upstream.default or NULL]
         if all(answer == NULL or amount(answer) for answer in answers):
-            return self._define(name, self._expression(upstream, _amount), upstream, not self._revises_others)
+            is_revised = self._revises_others and upstream.policy in ("first", "sum")
+            return self._define(name, self._expression(upstream, _amount), upstream, is_locked=not is_revised)
         labels = list(dict.fromkeys(str(answer) for answer in answers if answer != NULL))
 
         def code(answer: Answer, place: str) -> Expression:
