@@ -82,7 +82,8 @@ def test_random_programs_answer_as_on_swipl_before_and_after_edits(kbref, seeds=
         assert found == wanted, text
 
 
-WATER = "/* when to water */\r\nwater :-\r\n    dry,      % first\r\n    \\+ raining,\r\n    !.\r\ndry :- moisture =< 20 ; wilted.\r\n"
+WATER = "/* when to water */\r\nwater :-\r\n    dry,      % first\r\n"
+WATER += "    \\+ raining,\r\n    !.\r\ndry :- moisture =< 20 ; wilted.\r\n"
 
 
 @pytest.mark.parametrize(
