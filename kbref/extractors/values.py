@@ -19,8 +19,8 @@ from kbref.search.cuts import constant, roundest
 from kbref.search.values.knobs import Knobs, are_tiers, cut_of, is_arithmetic, thresholds, ties
 from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
-from kbref.search.values.proposals import Proposal
 from kbref.search.values.reshaping import Swaps, with_term
+from kbref.search.values.screening import Proposal
 from kbref.search.values.trace import Part, Trace, unshared
 from kbref.search.values.tuner import Tuner
 from kbref.settings import tuning

@@ -11,8 +11,8 @@ from kbref.search.values.guard import Guard
 from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
 from kbref.search.values.pricing import price_of
-from kbref.search.values.proposals import Proposal
 from kbref.search.values.reshaping import Swaps
+from kbref.search.values.screening import Proposal
 from kbref.search.values.trace import Trace
 from kbref.search.values.tuner import Tuner
 from kbref.settings import tuning
