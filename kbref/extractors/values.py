@@ -93,6 +93,7 @@ def _changes(knobs: Knobs, loss: Loss, materials: Materials, device: str) -> Ite
             sides = (pool.conditions[2 * at], weight), (pool.conditions[2 * at + 1], -weight)
             is_as_listed = weight > 0 or not as_cut(sides[0][0])
             yield Change(_size(inflow * slope), partial(_with_item, knobs, sides if is_as_listed else sides[::-1]))
+            yield from _moves_to(knobs, sides[0][0], _size(inflow * slope))
     if has_bias:
         yield Change(_size((links[-1] - links[:-1] @ means) * slope), partial(_with_offset, knobs))
 
@@ -113,6 +114,15 @@ def _moved_numbers(
         number = constant(roundest(middle - near, middle + near), measure, trace.facts.table)
         if shift and knobs.cut_room(trace, group).nearest(number.value) == number.value:
             yield group, number
+
+
+def _moves_to(knobs: Knobs, test: Condition, size: float) -> Iterator[Change]:
+    """A link from a cut may also mean that the owner's cut on that column belongs there, too far off to slide to."""
+    trace, cut = knobs.given, as_cut(test)
+    for at in thresholds(trace):
+        measure = cut_of(trace.parts[trace.users[at][0]])[0]
+        if cut and cut[0] == measure and knobs.cut_room(trace, [at]).nearest(cut[2].value) == cut[2].value:
+            yield Change(size, partial(_renumbered, knobs, [at], cut[2]))
 
 
 def _size(change: np.ndarray) -> float:

@@ -139,7 +139,7 @@ def _check_values(rules: RuleBase, options: Options, limits: Limits) -> None:
         raise InputError(f"{asked_rates[0]} is about answers, and --risk leaves the rules that give them as they are")
     if "values" not in METHODS[name].reads and (is_number or not all(value.locked for value in rules.live.values)):
         others = "" if is_number else ", or lock the values with ::="
-        raise InputError(f"method {name} cannot revise named values; use method {DEFAULT_METHOD}{others}")
+        raise InputError(f"method {name} cannot revise named values; use method {DEFAULT_METHOD} or kbann{others}")
     asked = {"--pareto": options.pareto or options.pick, "--by": options.by is not None}
     if (is_number or rules.scores or options.risk is not None) and any(asked.values()):
         raise InputError(f"{max(asked, key=lambda word: bool(asked[word]))} cannot honour a score or an estimate")
