@@ -1,9 +1,9 @@
 """kbref's time and memory, beside peers on the same machine, as the tables of docs/speed.md. Linux only.
 
-    python -m benchmarks.speed [SECTION[:WORD+WORD...] ...] [--psyki PYTHON]
+    python -m benchmarks.speed [SECTION[:WORD+WORD...] ...] [--inputs FOLDER] [--psyki PYTHON]
 
-With no section it runs all but `large` and `psyki`. Words choose the rows whose names hold one of them, as in
-`commands:refine+eval`.
+With no section it runs all but `large_csv`, `large_refine` and `psyki`. Words choose the rows whose names hold one of
+them, as in `commands:refine+eval`.
 """
 
 import argparse
@@ -14,19 +14,18 @@ import random
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
 
-from benchmarks.timing.processes import ROOT, Cost, calls, command, output_of, python, written
+from benchmarks.timing import processes, targets
+from benchmarks.timing.processes import ROOT, Cost, call, calls, command, output_of, python, written
+from benchmarks.timing.report import Report, cells, seconds
+from benchmarks.timing.targets import MILLION, PREDICT, SMALL
 
-FIT, PREDICT = "RuleRefiner.fit", "Theory.predict"
+FIT = "RuleRefiner.fit"
 CORE = ("Theory.parse", "Theory.diff", PREDICT, FIT)
-SMALL = {"rows": 1_000, "csv": True}
 LARGE = {"rows": 200_000, "rules": 200, "csv": True}
-MANY_RULES = {"rows": 1_000_000, "rules": 500}
-MILLION = {"rows": 1_000_000, "faults": 5, "rare_fault": True, "test_rows": 200_000}
 COMMANDS = (
     "check old.kb rows.csv",
     "eval old.kb rows.csv",
@@ -50,7 +49,6 @@ EXPERIMENTS = (
 )
 ENTRY_POINTS = (
     *CORE,
-    "Theory.predict, one row",
     "Theory.score",
     "RuleRefiner.predict_proba",
     "RuleFeatures.fit_transform",
@@ -68,39 +66,13 @@ SHAPES = {
     "2,000 letters a row": {"shape": "sequences", "rows": 30_000},
     "a tenth of the cells missing": {"rows": 200_000, "missing": 0.1},
 }
-QUERIES = {"one CASE": "one_case.sql", "named concepts": "named_concepts.sql"}
-
-
-@dataclass(frozen=True)
-class Report:
-    """Prints tables. With `words`, it measures only the rows whose names hold one of them."""
-
-    words: Sequence[str] = ()
-
-    def chosen(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if not self.words or any(word in name for word in self.words)]
-
-    def table(self, header: Sequence[str], names: Iterable[str], measure: Callable[[str], Sequence[str]]) -> None:
-        print(f"| {' | '.join(header)} |\n|{'---|' * len(header)}")
-        for name in self.chosen(names):
-            print(f"| {name} | {' | '.join(measure(name))} |", flush=True)
-        print()
-
-    def code_table(self, header: Sequence[str], lines: Iterable[str], measure: Callable[[str], Sequence[str]]) -> None:
-        """For rows that are named by a command line or a call."""
-        self.table(header, (f"`{line}`" for line in lines), lambda name: measure(name.strip("`")))
-
-
-def seconds(value: float) -> str:
-    return f"{value:.1f} s" if value >= 10 else f"{value:.2f} s" if value >= 0.1 else f"{1000 * value:.1f} ms"
-
-
-def cells(cost: Cost) -> list[str]:
-    return [seconds(cost.wall), seconds(cost.cpu), f"{cost.peak:,.0f} MB"]
-
-
-def call(name: str, recipe: dict) -> Cost:
-    return calls(written(**recipe), name)[0]
+# Tables of other kinds, on which every command and call is timed.
+KINDS = {
+    "1,000 columns": {"rows": 20_000, "columns": 1_000, "csv": True},
+    "text": {"shape": "values", "rows": 100_000, "csv": True},
+    "100 classes": {"shape": "classes", "rows": 100_000, "csv": True},
+    "a score": {"shape": "score", "rows": 100_000, "csv": True},
+}
 
 
 def fit(report: Report) -> None:
@@ -123,24 +95,6 @@ def fit(report: Report) -> None:
         return [*cells(cost), f"{cost.error:.3%}"]
 
     report.table(["", "wall", "CPU", "peak memory", "error"], tasks, row)
-
-
-def predict(report: Report) -> None:
-    """Predicting against SQL: 1,000,000 rows, 500 rules"""
-    folder = written(**MANY_RULES)
-
-    def copied(query_file: str) -> Cost:
-        script = f"CREATE VIEW data AS FROM 'rows.parquet'; COPY ({(folder / query_file).read_text()}) TO 'out.csv'"
-        (folder / "copy.sql").write_text(script)
-        return python(folder, "-c", "import duckdb; duckdb.sql(open('copy.sql').read())")
-
-    tasks = {
-        f"in memory: `{PREDICT}`": partial(call, PREDICT, MANY_RULES),
-        **{f"in memory: DuckDB, {way}": partial(call, f"DuckDB, {way}", MANY_RULES) for way in QUERIES},
-        "Parquet to CSV: `kbref predict`": partial(command, folder, "predict old.kb rows.parquet -o out.csv"),
-        **{f"Parquet to CSV: DuckDB, {way}": partial(copied, file) for way, file in QUERIES.items()},
-    }
-    report.table(["", "wall", "CPU", "peak memory"], tasks, lambda name: cells(tasks[name]()))
 
 
 def startup(report: Report) -> None:
@@ -226,32 +180,22 @@ def entry_points(report: Report) -> None:
     report.code_table(["", "small", "large"], small, lambda name: [small[name], large.get(name, "")])
 
 
+def kinds(report: Report) -> None:
+    """Other kinds of table, from CSV"""
+    lines = {line.split()[0]: line for line in COMMANDS if "rows.csv" in line}
+
+    def row(name: str) -> list[str]:
+        costs = (
+            command(written(**kind), lines[name]) if name in lines else call(name, kind) for kind in KINDS.values()
+        )
+        return [seconds(cost.wall) for cost in costs]
+
+    report.code_table(["", *KINDS], [*lines, *(name for name in ENTRY_POINTS if name not in (*CORE[:2], FIT))], row)
+
+
 def network(_: Report) -> None:
     """Training networks"""
     print(output_of("-m", "benchmarks.training"))
-
-
-def large(report: Report) -> None:
-    """One million and ten million rows of 36 columns"""
-    lines = (
-        "eval old.kb rows.csv",
-        "predict old.kb rows.csv -o out.csv",
-        "refine old.kb rows.parquet -o out.kb",
-        "refine old.kb rows.csv -o out.kb",
-    )
-    runs = {
-        f"`{line.split()[0]}`, {rows:,} rows of {'CSV' if 'rows.csv' in line else 'Parquet'}": (line, rows)
-        for line in lines
-        for rows in (1_000_000, 10_000_000)
-    }
-
-    def row(title: str) -> list[str]:
-        line, rows = runs[title]
-        folder = written(**MILLION | {"rows": rows, "csv": True})
-        size = (folder / line.split()[2]).stat().st_size / 2**20
-        return [f"{size:,.0f} MB", *cells(command(folder, line))]
-
-    report.table(["`kbref`", "file", "wall", "CPU", "peak memory"], runs, row)
 
 
 def psyki(report: Report, interpreter: str | None = None) -> None:
@@ -264,15 +208,20 @@ def psyki(report: Report, interpreter: str | None = None) -> None:
     report.table(["", "CPU", "error on the other distinct sequences"], fits, fits.__getitem__)
 
 
-USUAL = (fit, predict, startup, splice, scaling, shapes, commands, entry_points, network)
+USUAL = (
+    *(targets.small, targets.one_row, targets.predict, targets.limits, targets.many_rules),
+    *(fit, startup, splice, scaling, shapes, commands, entry_points, kinds, network),
+)
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (*USUAL, large, psyki)}
+    sections = {section.__name__: section for section in (*USUAL, targets.large_csv, targets.large_refine, psyki)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--psyki", metavar="PYTHON", help="an interpreter that has PSyKI")
+    parser.add_argument("--inputs", type=Path, metavar="FOLDER", help="keep the generated inputs here, for later runs")
     arguments = parser.parse_args()
+    processes.keep_inputs(arguments.inputs)
     chosen = [asked.partition(":")[::2] for asked in arguments.sections or [section.__name__ for section in USUAL]]
     if unknown := {name for name, _ in chosen} - sections.keys():
         parser.error(f"no section {min(unknown)!r}; use {', '.join(sections)}")

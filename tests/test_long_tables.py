@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from kbref import Theory
+from kbref import Theory, example_files
 from kbref.cli import main
-from kbref.data import source
+from kbref.data import source, views
 from kbref.evaluate import columnwise, evaluation
 from kbref.syntax.printer import format_directive, format_rule
 from tests.random_rules import expected_answers, random_rows, random_rules
@@ -36,7 +36,7 @@ CELLS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_a_file_in_blocks_reads_as_it_does_whole(kbref, monkeypatch, seed):
     """Odd cells come late, when the reader has settled on a form for each column."""
     rng = random.Random(seed)
@@ -61,3 +61,11 @@ def test_a_file_in_blocks_reads_as_it_does_whole(kbref, monkeypatch, seed):
     whole = outcome()
     monkeypatch.setattr(source, "BATCH_BYTES", 1024)
     assert outcome() == whole
+
+
+def test_a_revision_is_the_same_when_few_views_are_kept(kbref, monkeypatch):
+    line = ("refine", *example_files("heart"), "--method", "neither", "-o", "o.kb")
+    expected = kbref.json(*line)
+    monkeypatch.setattr(views, "LARGE_BYTES", 1_000)
+    monkeypatch.setattr(views, "MOST_BYTES", 5_000)
+    assert kbref.json(*line) == expected

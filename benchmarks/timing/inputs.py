@@ -4,6 +4,7 @@ A planted theory also gets old.kb as SQL queries. Every rule here is generated.
 """
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -72,7 +73,14 @@ def sequences(rng: np.random.Generator, rows: int) -> Shape:
     return sound.replace('"TA"', '"TAG"'), sound, pd.DataFrame({"dna": [row.tobytes().decode() for row in letters]})
 
 
-SHAPES = {shape.__name__: shape for shape in (deep, wide, classes, values, sequences)}
+def score(rng: np.random.Generator, rows: int) -> Shape:
+    """A score of twelve items, each with two tiers, and a rule that reads it."""
+    items = (f"cases(x{at} > {rng.integers(70, 90)}: 2, x{at} > {rng.integers(40, 60)}: 1)" for at in range(12))
+    sound = HEADER + ":- risk(yes, points).\npoints := " + "\n  + ".join(items) + f".\n{TOP} :- points >= 10.\n"
+    return re.sub(r"x0 > \d+: 2", "x0 > 95: 2", sound), sound, amounts(rng, rows)
+
+
+SHAPES = {shape.__name__: shape for shape in (deep, wide, classes, values, sequences, score)}
 
 
 def write(folder: Path, rows: int, shape: str | None = None, csv: bool = False, **planting) -> None:

@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).parents[2]
 SCRATCH = TemporaryDirectory(prefix="kbref-speed-")
+_inputs = Path(SCRATCH.name)
+# An installed package has its bytecode, so a clone may keep its own.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Cost(NamedTuple):
@@ -30,13 +33,23 @@ def output_of(*arguments: object, python: str = sys.executable) -> str:
     ).stdout
 
 
-@cache
+def keep_inputs(folder: Path | None) -> None:
+    global _inputs
+    _inputs = folder.absolute() if folder else _inputs
+
+
 def written(**recipe: object) -> Path:
     """The folder of the input that `inputs.write` makes from these arguments."""
-    folder = Path(SCRATCH.name, "-".join(f"{key}={value}" for key, value in recipe.items()))
-    folder.mkdir()
-    output_of("-m", "benchmarks.timing.inputs", folder, json.dumps(recipe))
+    folder = _inputs / "-".join(f"{key}={value}" for key, value in recipe.items())
+    if not (done := folder / "done").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        output_of("-m", "benchmarks.timing.inputs", folder, json.dumps(recipe))
+        done.touch()
     return folder
+
+
+def call(name: str, recipe: dict) -> Cost:
+    return calls(written(**recipe), name)[0]
 
 
 @cache

@@ -25,6 +25,7 @@ from kbref.logic.canonical import canonical
 # A call is repeated while all its runs have taken less than this, and the quickest counts.
 REPEAT_SECONDS = 1.0
 MOST_RUNS = 5
+SINGLE_ROWS = 300
 
 
 @dataclass
@@ -81,6 +82,43 @@ def duckdb(query_file: str, case: Case) -> Callable:
     return answers
 
 
+def in_polars(frame: pd.DataFrame):
+    import polars
+
+    return polars.from_pandas(frame)
+
+
+ROW_FORMS = {
+    "a dict of cells": lambda frame: frame.to_dict("records")[0],
+    "a list of one dict": lambda frame: frame.to_dict("records"),
+    "a dict of lists": lambda frame: frame.to_dict("list"),
+    "pandas": lambda frame: frame,
+    "polars": in_polars,
+}
+
+
+def row_by_row(predict: Callable, form: Callable, case: Case) -> Callable:
+    """The call answers different rows in turn. Its time is given for one of them."""
+    rows = [form(case.X[at : at + 1]) for at in range(SINGLE_ROWS)]
+
+    def answers() -> list:
+        return [predict(row) for row in rows]
+
+    assert np.array_equal(np.ravel(answers()), case.old.predict(case.X[:SINGLE_ROWS])), "one row is answered otherwise"
+    answers.calls = SINGLE_ROWS
+    return answers
+
+
+def on_single_rows(form: Callable, case: Case) -> Callable:
+    return row_by_row(case.old.predict, form, case)
+
+
+def exported(case: Case) -> Callable:
+    module: dict = {}
+    exec(case.old.export("python"), module)
+    return row_by_row(module["predict"], ROW_FORMS["a dict of cells"], case)
+
+
 def cold_diff(old: Theory, new: Theory) -> None:
     canonical.cache_clear()
     old.diff(new)
@@ -101,7 +139,8 @@ TASKS: dict[str, Callable[[Case], Callable]] = {
     "Theory.parse": lambda case: partial(Theory.parse, (case.folder / "old.kb").read_text()),
     "Theory.diff": lambda case: partial(cold_diff, case.old, case.new),
     "Theory.predict": lambda case: partial(case.old.predict, case.X),
-    "Theory.predict, one row": lambda case: partial(case.old.predict, case.X[:1]),
+    "the exported Python function": exported,
+    **{f"`Theory.predict`, {name}": partial(on_single_rows, form) for name, form in ROW_FORMS.items()},
     "Theory.score": lambda case: partial(case.old.score, case.X.assign(label=case.y)),
     "RuleRefiner.fit": lambda case: partial(kbref.RuleRefiner(case.old, random_state=0).fit, case.X, case.y),
     "RuleRefiner.predict_proba": lambda case: partial(
@@ -138,7 +177,7 @@ def measure(case: Case, name: str) -> dict[str, float]:
         found = found or {"peak": megabytes("VmHWM"), "added": megabytes("VmHWM") - before}
     if name.endswith(".fit"):
         found["error"] = case.error(result)
-    return found | dict(zip(("wall", "cpu"), min(runs), strict=True))
+    return found | dict(zip(("wall", "cpu"), np.divide(min(runs), getattr(call, "calls", 1)), strict=True))
 
 
 if __name__ == "__main__":

@@ -132,6 +132,13 @@ def is_repetitive(array: pa.Array | pa.ChunkedArray) -> bool:
     return len(pc.unique(sample)) * 2 <= len(sample)
 
 
+def nowhere(rows: int) -> np.ndarray:
+    """False for each row. Zeros that are never written take no memory."""
+    flags = np.zeros(rows, bool)
+    flags.flags.writeable = False
+    return flags
+
+
 def code_type(count: int) -> np.dtype:
     """The narrowest type for codes from -1 to `count`."""
     return np.min_scalar_type(-count - 1)

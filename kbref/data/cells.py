@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from kbref.data import arrays, dates, spellings
 from kbref.data.arrays import Numerals, from_numpy, from_texts, spread, to_numpy
 from kbref.data.spellings import Notation, Reading
+from kbref.data.views import Views
 from kbref.errors import InputError, InputWarning
 from kbref.logic.columns import ColumnType, Kind
 from kbref.logic.scalars import MISSING_MARKERS, RIVAL_FORMATS, TRUTH, short_years
@@ -35,6 +36,7 @@ class Cells:
     place: Callable[[int], str] = row_place
     notation: Notation = field(default_factory=Notation)
     markers: frozenset[str] = MISSING_MARKERS
+    _views: Views = field(default_factory=Views, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.stored.numbers if isinstance(self.stored, Numerals) else self.stored)
@@ -50,9 +52,12 @@ class Cells:
             return None
         return self.stored.numbers
 
-    @cached_property
+    @property
     def native(self) -> np.ndarray | None:
         """The cells as float64, unless they are stored as text or would lose digits."""
+        return self._views.get("native", self._as_floats)
+
+    def _as_floats(self) -> np.ndarray | None:
         if isinstance(self.stored, Numerals):
             return None
         array = self.array
@@ -71,7 +76,8 @@ class Cells:
             # Through its digits, which gives the nearest float64.
             return to_numpy(array.cast(arrays.TEXT).cast(pa.float64()), np.nan)
         if pa.types.is_floating(array.type) or pa.types.is_integer(array.type) or array.type == pa.bool_():
-            return to_numpy(array.cast(pa.float64()), np.nan)
+            is_whole = not array.null_count and not pa.types.is_floating(array.type)
+            return to_numpy(array).astype(float) if is_whole else to_numpy(array.cast(pa.float64()), np.nan)
         return None
 
     @property
@@ -111,16 +117,22 @@ class Cells:
     @cached_property
     def missing(self) -> np.ndarray:
         if self.holds_booleans:
-            return to_numpy(self.array.is_null())
-        numbers = self.plain if self.native is None else self.native
-        return self.words[0] < 0 if numbers is None else np.isnan(numbers)
+            gaps = to_numpy(self.array.is_null())
+        else:
+            numbers = self.plain if self.native is None else self.native
+            gaps = self.words[0] < 0 if numbers is None else np.isnan(numbers)
+        return gaps if gaps.any() else arrays.nowhere(len(gaps))
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.missing.any())
 
     @cached_property
     def inferred(self) -> ColumnType:
         """The type that all cells fit. It guides what `refine` tries and declares, but changes no rule's answer."""
+        if not isinstance(self.stored, Numerals) and self._stored_type == pa.bool_():
+            return ColumnType("yes/no")
         if self.native is not None:
-            if self._stored_type == pa.bool_():
-                return ColumnType("yes/no")
             return ColumnType("date") if self.holds_dates else _number_type(self.native)
         slots, texts = self.words
         if not len(texts):

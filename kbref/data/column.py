@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike
 
-from kbref.data.arrays import from_numpy, spread, to_numpy, with_point
+from kbref.data.arrays import from_numpy, nowhere, spread, to_numpy, with_point
 from kbref.data.typed import TypedCells
+from kbref.data.views import Views
 from kbref.logic.columns import ColumnType
 from kbref.logic.matching import paired_views, wanted
 from kbref.logic.scalars import loose
@@ -27,7 +28,7 @@ class Column:
         self.name: str = whole.cells.name
         self._whole = whole
         self._rows = rows
-        self._views: dict[str, np.ndarray] = {}
+        self._views = Views()
 
     def __len__(self) -> int:
         return len(self._whole.cells if self._rows is None else self._rows)
@@ -100,6 +101,8 @@ class Column:
         return rows
 
     def missing(self) -> np.ndarray:
+        if not self._whole.cells.has_gaps:
+            return self._views.get("missing", lambda: nowhere(len(self)))
         return self._view("missing", lambda: self._whole.cells.missing)
 
     def is_untidy(self) -> bool:
@@ -141,11 +144,12 @@ class Column:
         return whole if self._rows is None else whole.take(self._rows, axis=0)
 
     def _view(self, key: str, whole: Callable[[], np.ndarray], dtype: DTypeLike | None = None) -> np.ndarray:
-        if key not in self._views:
+        def made() -> np.ndarray:
             view = np.asarray(self._picked(whole()), dtype)
             view.flags.writeable = False
-            self._views[key] = view
-        return self._views[key]
+            return view
+
+        return self._views.get(key, made)
 
 
 def _has_own_words(cells: TypedCells) -> bool:

@@ -4,6 +4,7 @@ import warnings
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain
@@ -12,7 +13,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kbref.data.arrays import from_texts
+from kbref.data.arrays import from_texts, threads
 from kbref.data.delimited import read_delimited
 from kbref.data.excel import SUFFIXES, read_excel
 from kbref.data.fasta import read_fasta
@@ -81,11 +82,14 @@ def _gathered(
     parts: dict[int, list[pa.Array]] = defaultdict(list)
     as_numbers, starts, places, rows = set(), [], [], 0
     for batch in batches:
-        for at, array in enumerate(batch.arrays):
+        given = list(batch.arrays)
+        with ThreadPoolExecutor(threads()) as pool:
+            done = list(pool.map(packed, given, [None if at in as_text else notation for at in range(len(given))]))
+        for at, array in enumerate(done):
             if rows and at not in parts:
                 parts[at].append(pa.nulls(rows))
-            parts[at].append(packed(array, None if at in as_text else notation))
-            if parts[at][-1].type == pa.float64() != array.type:
+            parts[at].append(array)
+            if array.type == pa.float64() != given[at].type:
                 as_numbers.add(at)
         starts.append(rows)
         places.append(batch.place)

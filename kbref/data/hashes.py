@@ -21,7 +21,9 @@ def row_hashes(table: Table, columns: Iterable[str]) -> np.ndarray:
 def combined(columns: Iterable[np.ndarray], rows: int) -> np.ndarray:
     key = np.zeros(rows, np.uint64)
     for cells in columns:
-        key = (key ^ (key >> np.uint64(29)) ^ cells.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        key ^= key >> np.uint64(29)
+        key ^= cells.astype(np.uint64, copy=False)
+        key *= np.uint64(0x9E3779B97F4A7C15)
     return key
 
 

@@ -13,6 +13,7 @@ from kbref.data import arrays, dates
 from kbref.data.arrays import code_type, from_numpy, from_texts, spread, to_numpy
 from kbref.data.cells import Cells
 from kbref.data.spellings import loose_texts
+from kbref.data.views import Views
 from kbref.errors import InputError
 from kbref.logic.columns import BASES, ColumnType
 from kbref.logic.matching import Decoder, View, decoder, freed_markers
@@ -38,6 +39,7 @@ class TypedCells:
     _retyped: dict[object, "TypedCells"] = field(default_factory=dict, init=False, repr=False)
     _codings: dict[View, Coding] = field(default_factory=dict, init=False, repr=False)
     _texts: dict[bool, pa.DictionaryArray] = field(default_factory=dict, init=False, repr=False)
+    _views: Views = field(default_factory=Views, init=False, repr=False)
 
     def declare(self, declared: ColumnType | None, literal: Collection[str]) -> "TypedCells":
         declared, named, cells = declared or self.declared, self.named.union(literal), self.cells
@@ -46,7 +48,7 @@ class TypedCells:
         if key not in self._retyped:
             freed = freed_markers((*named, *(declared.details if declared else ()))) & cells.markers
             needs_spelling = freed or (declared and declared.kind in ("text", "ordered"))
-            if needs_spelling and cells.native is not None and cells.name in cells.notation.unpack:
+            if needs_spelling and cells.name in cells.notation.unpack and cells.native is not None:
                 cells = replace(cells, stored=cells.notation.unpack[cells.name]())
             if freed and cells.native is None:
                 cells = replace(cells, markers=cells.markers - freed)
@@ -65,8 +67,11 @@ class TypedCells:
         """Whether the cells are known to be plain numbers, with no need to infer their type."""
         return self.cells.plain is not None and (self.declared is None or self.declared.kind == "number")
 
-    @cached_property
+    @property
     def numbers(self) -> np.ndarray:
+        return self._views.get("numbers", self._numbers)
+
+    def _numbers(self) -> np.ndarray:
         if self.is_plain:
             return self.cells.numbers()
         cells, declared, kind = self.cells, self.declared, self.type.kind
@@ -78,15 +83,16 @@ class TypedCells:
                 decoder("measure", declared), f"is not one of its levels ({', '.join(self.type.details)})"
             )
         if kind == "yes/no":
-            return self._truths
+            return self._truths()
         # A few rows may hold only Y, which alone does not make a yes/no column.
         if kind == "text" and len(cells.words[1]) > 0 and arrays.matches(cells.words[1], "(?i)^[yntf]$").all():
-            return self._truths
+            return self._truths()
         return cells.numbers()
 
-    @cached_property
     def _truths(self) -> np.ndarray:
         cells, details = self.cells, self.declared.details if self.declared else ()
+        if cells.holds_booleans and not details:
+            return np.where(cells.missing, np.nan, to_numpy(cells.array))
         if cells.native is not None and cells.inferred.kind == "yes/no" and details in ((), cells.inferred.details):
             return cells.native
         hint = "; compare the column with a value, or declare its two spellings" * (self.declared is None)
@@ -99,7 +105,8 @@ class TypedCells:
             raise InputError(f"column {self.cells.name!r} is read as {kind}, not yes/no; compare it with a value")
         if self.cells.holds_booleans and self.declared in (None, ColumnType("yes/no")):
             return to_numpy(self.cells.array).view(np.int8) - self.cells.missing.view(np.int8)
-        return (self._truths == 1).view(np.int8) - np.isnan(self._truths).view(np.int8)
+        truths = self._truths()
+        return (truths == 1).view(np.int8) - np.isnan(truths).view(np.int8)
 
     def _decoded(self, reading: Decoder, problem: str = "") -> np.ndarray:
         """Each row's code, by a decoder that lists its words and its numbers."""

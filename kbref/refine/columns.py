@@ -103,7 +103,10 @@ def _copies_of_amounts(rules: RuleBase, dataset: Dataset, names: Iterable[str]) 
 
 def _check_magnitude(column: Column) -> None:
     if column.type.kind == "number":
-        sizes = np.abs(column.numbers())
+        numbers = column.numbers()
+        if np.fmax.reduce(numbers, initial=0) <= LARGEST and np.fmin.reduce(numbers, initial=0) >= -LARGEST:
+            return
+        sizes = np.abs(numbers)
         if len(rows := np.flatnonzero((sizes > LARGEST) & (sizes < np.inf))):
             raise InputError(
                 f"{column.place(int(rows[0]))}: refine takes numbers up to {LARGEST:g}, but column {column.name!r} "

@@ -6,6 +6,7 @@ keeping all such rows together would score the rules only on combinations of cel
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -20,12 +21,25 @@ MOST_ROWS_EXAMINED = 20_000
 BUCKET_BITS = 20
 
 
+class _Codes(Sequence[np.ndarray]):
+    """Each column's codes, made when they are asked for. All at once would be a second copy of the table."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._columns)
+
+    def __getitem__(self, at: Any) -> Any:
+        return _codes(self._columns[at])
+
+
 def case_numbers(rules: RuleBase, dataset: Dataset, identifiers: Sequence[str], time: str | None) -> np.ndarray:
     """A number for each row, shared only by copies of one case."""
     columns = [dataset.table.column(name) for name in _readable(rules, dataset, time)]
-    settings, cells = tuning().copies, list(map(_codes, columns))
+    settings, cells = tuning().copies, _Codes(columns)
     if (stamp := _stamp(cells, [column.type.kind == "date" for column in columns])) is not None:
-        cases = _copies([*cells[:stamp], *cells[stamp + 1 :]], dataset, identifiers)
+        cases = _copies(_Codes([*columns[:stamp], *columns[stamp + 1 :]]), dataset, identifiers)
         copied = 1 - (cases.max() + 1) / len(dataset)
         if copied > settings.stamped_share and _agreement(cases, dataset) > settings.agreement:
             return cases
@@ -82,13 +96,12 @@ def seen_in_training(
     return seen
 
 
-def _copies(cells: list[np.ndarray], dataset: Dataset, identifiers: Sequence[str]) -> np.ndarray:
+def _copies(cells: Sequence[np.ndarray], dataset: Dataset, identifiers: Sequence[str]) -> np.ndarray:
     settings, rows, table = tuning().copies, len(dataset), dataset.table
-    _, first, equal, sizes = np.unique(
-        combined(cells, rows), return_index=True, return_inverse=True, return_counts=True
-    )
-    if len(sizes) == rows:
-        return equal
+    hashes = combined(cells, rows)
+    if (ranks := _ranks_if_distinct(hashes)) is not None:
+        return ranks
+    _, first, equal, sizes = np.unique(hashes, return_index=True, return_inverse=True, return_counts=True)
     matches = _chance_matches(cells, first, sizes)
     is_copy = matches < settings.unlikely
     if len(sizes) >= settings.least_distinct and _agreement(equal, dataset) > settings.agreement:
@@ -99,6 +112,17 @@ def _copies(cells: list[np.ndarray], dataset: Dataset, identifiers: Sequence[str
     is_pasted = len(sizes) >= settings.least_distinct and np.gcd.reduce(sizes) > 1
     own = whole if identifiers or is_pasted else ~np.arange(rows, dtype=np.uint64)
     return np.unique(np.where(is_copy[equal], combined([equal + 1], rows), own), return_inverse=True)[1]
+
+
+def _ranks_if_distinct(hashes: np.ndarray) -> np.ndarray | None:
+    """What `np.unique` would give as the inverse, in a third of its time and memory."""
+    order = np.argsort(hashes)
+    ordered = hashes[order]
+    if (ordered[1:] == ordered[:-1]).any():
+        return None
+    ranks = ordered.view(np.intp)
+    ranks[order] = np.arange(len(order))
+    return ranks
 
 
 def _chance_matches(cells: Sequence[np.ndarray], first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -147,7 +171,7 @@ def _stamp(cells: Sequence[np.ndarray], is_date: Sequence[bool]) -> int | None:
     suspects = [
         at
         for at, codes in enumerate(cells)
-        if is_date[at] or 0 < np.count_nonzero(np.diff(codes)) <= len(codes) / settings.run_rows
+        if is_date[at] or 0 < np.count_nonzero(codes[1:] != codes[:-1]) <= len(codes) / settings.run_rows
     ]
     if not suspects or len(cells) < 2:
         return None
