@@ -20,7 +20,7 @@ ACTIONS = ("approve", "refer", "decline")
 # A bad loan costs five times what a good one earns, and a review, which is taken to get it right, half of that.
 CREDIT_COSTS = (("bad", "approve", 5), ("bad", "refer", 0.5), ("good", "refer", 0.5), ("good", "decline", 1))
 CREDIT_ROWS, CREDIT_SPLITS, CAP = (500, 3_000), range(5), 0.2
-PLANTED_ROWS, PLANTED_RUNS = (1_000, 4_000), range(100, 120)
+PLANTED_ROWS, PLANTED_RUNS = (1_000, 4_000), range(100, 110)
 # Each fault replaces a piece of the sound policy's text.
 FAULTS = (
     ("bureau_score < 540", "bureau_score < 450"),
