@@ -91,7 +91,7 @@ def credit() -> None:
     for name, limits in goals.items():
         for rows in CREDIT_ROWS:
             cases = (Case.drawn(theory, frame, "Status", rows, seed, "accuracy") for seed in CREDIT_SPLITS)
-            row(f"{name}, {rows:,} rows", (compared(case, limits) for case in cases))
+            row(f"{name}, {min(rows, len(frame) * 2 // 3):,} rows", (compared(case, limits) for case in cases))
 
 
 def planted_cases(rows: int, faults: int, runs: range = PLANTED_RUNS) -> Iterator[tuple[Case, list[Theory]]]:
