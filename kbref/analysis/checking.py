@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from kbref.analysis.audit import audit
 from kbref.analysis.finding import Finding
+from kbref.diff.rejections import rejected_edits
 from kbref.logic.limits import Limits
 from kbref.logic.rules import NEVER
 from kbref.logic.words import format_name
@@ -23,6 +24,7 @@ def check(document: Document, data: "tuple[Table, Target] | None") -> dict[str, 
     """
     document.plain("check", but=["strengths"]).require_rules()
     Limits.of(document.rules.directives)
+    rejected_edits(document)
     findings, on_rows = _on_table(document, *data) if data else (audit(document), {})
     rules = document.rules
     size = {"rules": len(rules.rules), "concepts": len(rules.concepts), "values": len(rules.values)}

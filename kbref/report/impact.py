@@ -49,7 +49,7 @@ class Line(NamedTuple):
     def share(self, value: float, is_change: bool = False) -> str:
         if not self.whole or (is_change and not value):
             return ""
-        return points(value / self.whole) if is_change else f"{value / self.whole:.1%}"
+        return points(value / self.whole) if is_change else f"{round(value) / self.whole:.1%}"
 
     def phrase(self, change: float) -> str:
         size = self.shown(abs(change))
@@ -144,19 +144,21 @@ class Impact:
     def _of_actions(self) -> Iterator[Figure]:
         dataset, every = self.dataset, np.arange(len(self.dataset.classes) + 1)
         assert self.given.answers is not None
-        sizes, (lowest, *_, highest) = tally_of(dataset, self.given.answers).sum(1), dataset.actions
+        sizes, (lowest, *middle, highest) = tally_of(dataset, self.given.answers).sum(1), dataset.actions
         names, risk, others = dataset.classes, dataset.risk, every[dataset.risk + 1 : -1]
         yield self._cells(
             Line(f"“{names[risk]}” cases given “{names[lowest]}”", -1, sizes[risk], True), [risk], [lowest]
         )
         yield self._cells(
-            Line(f"“{names[risk]}” cases given “{names[highest]}”", 1, sizes[risk], True), [risk], [highest]
+            Line(f"“{names[risk]}” cases given “{names[highest]}”", 1, sizes[risk], bool(middle)), [risk], [highest]
         )
         yield self._cells(
             Line(f"other rows given “{names[highest]}”", -1, sizes[others].sum(), True), others, [highest]
         )
         for action in dataset.actions:
-            yield self._cells(Line(f"rows given “{names[action]}”", 0, sizes.sum(), action != lowest), every, [action])
+            yield self._cells(
+                Line(f"rows given “{names[action]}”", 0, sizes.sum(), action in (middle or [highest])), every, [action]
+            )
 
     def _of_risk(self, label: str) -> Iterator[Figure]:
         actual = observed(self.dataset, label)

@@ -75,8 +75,8 @@ class Versions:
                         flips[at] |= truth != truths[chosen - {at}]
             waiting &= ~settled
             bears |= flips & waiting
-        found: dict[Chosen, None] = {}
-        for pattern in np.unique(bears, axis=1).T:
+        found = dict.fromkeys([Chosen()])
+        for pattern in np.unique(bears[:, bears.any(0)], axis=1).T:
             if 2 ** int(pattern.sum()) > most or len(found) > most:
                 return None
             found |= dict.fromkeys(_subsets(np.flatnonzero(pattern).tolist()))

@@ -64,7 +64,7 @@ function showFigures() {
     const change = line.is_count ? Math.round(values[at]) - Math.round(before[at]) : values[at] - before[at];
     if (!line.is_change) {
       after.firstChild.textContent = about + shown(line, values[at], false);
-      after.lastChild.textContent = line.whole ? `${(100 * values[at] / line.whole).toFixed(1)}%` : "";
+      after.lastChild.textContent = line.whole ? `${(100 * Math.round(values[at]) / line.whole).toFixed(1)}%` : "";
     }
     moved.firstChild.textContent = about + shown(line, change, !line.is_change);
     moved.lastChild.textContent = line.whole && change ? points(change / line.whole) : "";
