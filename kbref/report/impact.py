@@ -40,7 +40,9 @@ class Line(NamedTuple):
     is_change: bool = False
 
     def shown(self, value: float, sign: str = "") -> str:
-        return f"{round(value):{sign if round(value) else ''},}" if self.is_count else amount(value, sign * bool(value))
+        if self.is_count or abs(value) >= 1_000:
+            return f"{round(value):{sign if round(value) else ''},}"
+        return amount(value, sign * bool(value))
 
     def change(self, old: float, new: float) -> float:
         """Between the figures as they are shown."""

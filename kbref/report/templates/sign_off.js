@@ -44,7 +44,7 @@ function estimated() {
 }
 
 function shown(line, value, isSigned) {
-  const isWhole = line.is_count || Math.abs(value) >= 1e4;
+  const isWhole = line.is_count || Math.abs(value) >= 1000;
   const digits = isWhole ? {maximumFractionDigits: 0} : {maximumSignificantDigits: 4, useGrouping: false};
   return value.toLocaleString("en-US", {...digits, signDisplay: isSigned ? "exceptZero" : "auto"});
 }
