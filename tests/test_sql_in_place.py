@@ -227,6 +227,14 @@ def test_the_search_keeps_to_the_columns_that_reach_the_case(kbref, payments):
     assert Theory.load("r.sql").rules.columns == ("amount",)
 
 
+def test_the_query_is_followed_through_jinja_and_typed_answers(kbref):
+    sql = """with s as (select a + 1 as b from t {% if x %}) {% else %} where c) {% endif %}
+    select case when b > 1 then cast('p' as {{ dbt.type_string() }}) when d then cast(2 as int)
+                else cast(null as varchar) end as y from s"""
+    rules = Theory.load(kbref.write("in.sql", sql)).rules
+    assert (set(rules.columns), rules.labels) == ({"a", "d"}, ("p", "2", "NULL"))
+
+
 def test_a_case_that_jinja_shapes_is_refused(kbref):
     sql = "select case {% if strict %} when a > 1 then 1 {% endif %} when b then 2 end as y from t"
     assert "depends on {% if strict %}" in kbref.error("check", kbref.write("in.sql", sql))

@@ -27,7 +27,7 @@ from kbref.formats.sql.importing.conditions import Translator
 from kbref.formats.sql.importing.numbers import UNKNOWN, is_number
 from kbref.formats.sql.importing.script import Script
 from kbref.formats.sql.importing.selects import Names
-from kbref.formats.sql.importing.values import Refused, Unclear, Untranslatable, branches, constant, has_labels
+from kbref.formats.sql.importing.values import Refused, Unclear, Untranslatable, branches, constant, has_labels, is_null
 from kbref.formats.sql.query import NULL_LABEL
 from kbref.logic.conditions import Condition, Name
 from kbref.logic.directives import Directive
@@ -209,7 +209,7 @@ def _answers(
 
 
 def _label(node: exp.Expr) -> str:
-    if isinstance(node, exp.Null):
+    if is_null(node):
         return NULL_LABEL
     value = constant(node)
     if value is None or value.text == NULL_LABEL:

@@ -19,6 +19,7 @@ from kbref.formats.sql.importing.values import (
     branches,
     column_name,
     constant,
+    is_null,
     is_templated,
     results,
     whole,
@@ -147,7 +148,7 @@ class Numbers:
 
     def _function(self, node: exp.Expr) -> Expression:
         match node:
-            case exp.Null():
+            case _ if is_null(node):
                 return UNKNOWN
             case exp.Abs():
                 return Absolute(self._part(node.this))

@@ -106,7 +106,10 @@ class Script:
             found = self._parsed(tokens)
         except ParseError as error:
             fault = error.errors[0] if error.errors else {}
-            message = f"{self.name}:{fault.get('line', 1)}: not {self.dialect} SQL near {fault.get('highlight')!r}"
+            line, near = fault.get("line", 1), fault.get("highlight")
+            for tag in (tag for tag in self._masked.values if self._masked.code[tag.start : tag.stop] == near):
+                line, near = self.line_at(tag.start), self.text[tag.start : tag.stop]
+            message = f"{self.name}:{line}: not {self.dialect} SQL near {near!r}"
             if not (self.has_query and (items := list(self._items()))):
                 raise InputError(message) from None
             warnings.warn(f"{message}, so each CASE is read without the query around it", InputWarning, stacklevel=2)

@@ -52,13 +52,14 @@ def constant(node: exp.Expr) -> Constant | None:
         return Constant("truth", "true" if node.this else "false")
     if isinstance(node, exp.Neg) and (inner := constant(node.this)) and inner.kind == "number":
         return Constant("number", inner.text[1:] if inner.text[0] == "-" else f"-{inner.text}")
-    if (
-        type(node) is exp.Cast
-        and node.this.is_string
-        and not is_templated(node.this)
-        and node.to.is_type("text", "varchar")
-    ):
-        return None if node.to.expressions else Constant("text", node.this.name)
+    if isinstance(node, exp.National):
+        return Constant("text", node.name)
+    is_of_text = type(node) is exp.Cast and node.this.is_string and not is_templated(node.this)
+    if is_of_text and node.to.is_type("text", "varchar", "nvarchar"):
+        length = whole(node.to.expressions[0].this) if node.to.expressions else None
+        return Constant("text", node.this.name) if length is None or length >= len(node.this.name) else None
+    if type(node) is exp.Cast and node.to.is_type(*exp.DataType.INTEGER_TYPES) and whole(node.this) is not None:
+        return constant(node.this)
     if isinstance(node, exp.Cast) and (inner := constant(node.this)) and inner.kind == "date":
         keeps_time = node.to.is_type("timestamp", "timestampntz", "datetime")
         return inner if keeps_time or (node.to.is_type("date") and len(inner.text) == 10) else None
@@ -69,6 +70,10 @@ def constant(node: exp.Expr) -> Constant | None:
     if not math.isfinite(float(node.name)) or (node.name.isdigit() and int(node.name) > 2**53):
         raise Untranslatable(node, "rules hold numbers as float64, which would change this one")
     return Constant("number", node.name)
+
+
+def is_null(node: exp.Expr) -> bool:
+    return isinstance(node.this if isinstance(node, exp.Cast) else node, exp.Null)
 
 
 def may_be_coerced(node: exp.Expr, dialect: str) -> bool:
@@ -138,7 +143,7 @@ def results(node: exp.Expr) -> Iterator[exp.Expr]:
 def has_labels(node: exp.Expr) -> bool:
     """Whether it is a choice among constants."""
     is_choice = isinstance(node, exp.Case | exp.If)
-    return is_choice and all(isinstance(one, exp.Null) or constant(one) for one in results(node))
+    return is_choice and all(is_null(one) or constant(one) for one in results(node))
 
 
 def unwrapped(node: exp.Expr) -> exp.Expr:
