@@ -131,6 +131,7 @@ def test_ways_to_give_a_condition(kbref, sql):
         ("SELECT * FROM t", "needs a WHERE or a CASE"),
         ("x > 1; y > 1", "2 statements"),
         ("", "0 statements"),
+        ("CASE WHEN x > 1 'a' END", "needs a THEN"),
         ("x > AND 1", "not duckdb SQL"),
         ("x = 'open", "not duckdb SQL"),
         ("NOT " * 5000 + "x", "in.sql"),

@@ -161,6 +161,7 @@ WINDOW = "SELECT CASE WHEN SUM(a) OVER (PARTITION BY id) > 9 AND id IN (SELECT i
         (SCORE, ("a > 1: 1", "a > 1: 1, a > 0: 0.5"), "THEN 1 ", "THEN 1\n            WHEN a > 0 THEN 0.5 "),
         (SCORE, ("b: 3", "b: 4"), "b, 3", "b, 4"),
         (SCORE, ("0.5 * c", "0.5 * c + cases(d > 1: 2)"), "* c ", "* c\n     + CASE WHEN d > 1 THEN 2 ELSE 0 END "),
+        ("SELECT 1 AS one, CASE WHEN a > 1 THEN 'p' END AS y FROM t", ("a > 1", "a > 2"), "a > 1", "a > 2"),
         (NESTED, ("a > 1", "a > 3"), "a > 1", "a > 3"),
         (WINDOW, ("> 9", "> 12"), "> 9", "> 12"),
         ("where a>1 or b>1", ("b > 1", "b > 1, not flag"), "b>1", "b>1 and not flag"),
@@ -233,6 +234,16 @@ def test_the_query_is_followed_through_jinja_and_typed_answers(kbref):
                 else cast(null as varchar) end as y from s"""
     rules = Theory.load(kbref.write("in.sql", sql)).rules
     assert (set(rules.columns), rules.labels) == ({"a", "d"}, ("p", "2", "NULL"))
+
+
+def test_a_score_is_revised_where_the_query_computes_it(kbref, payments):
+    item = "CASE WHEN amount > 800 THEN 2 ELSE 0 END"
+    sql = f"WITH s AS (SELECT amount, {item} AS big FROM t)\nSELECT 2 * big AS points FROM s"
+    payments.assign(y=payments.amount > 400).to_csv("d.csv", index=False)
+    arguments = ("refine", kbref.write("p.sql", sql), "d.csv", "--target", "y", "-o", "r.sql")
+    assert "say --risk LABEL" in kbref.error(*arguments)
+    kbref.run(*arguments, "--risk", "True", "--only-edits", "move_threshold", "--no-limit-costs")
+    assert Path("r.sql").read_text() == sql.replace("800", "400")
 
 
 def test_a_case_that_jinja_shapes_is_refused(kbref):

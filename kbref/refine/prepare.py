@@ -55,6 +55,11 @@ def prepare(
         limits = replace(limits, holds=given.native.holds)
     _check_method(given, options, limits)
     column = options.target.require(given, table) if labels is None else labels
+    if given.native and given.rules.estimate and not given.native.reading.estimate and column.type.kind == "yes/no":
+        raise InputError(
+            f"{given.file} gives a number, but {column.name!r} is a yes/no outcome; "
+            "say --risk LABEL to revise it as a score, or --estimate to revise it as a probability"
+        )
     sought = replace(options.target, positive=options.target.positive or options.risk)
     document = given if given.rules.rests_on else _with_empty_classes(given, table, column, sought)
     rules, dataset = labelled(document, table, options.target, column)

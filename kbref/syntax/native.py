@@ -16,8 +16,9 @@ class Reading:
 
     `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision. `encoding` and `decimal`
     are for a decision table, which shares them with the data.
-    `rule` chooses among several things that decide: a SQL alias, a sheet, a DMN decision. `untidy` is not
-    said but seen: the columns in which the data spells one value in several ways, which rules take for one.
+
+    Two fields are seen and not said. `untidy` has the columns in which the data spells one value in several ways,
+    and `gives_number` says that the file was found to give a score or an estimate.
     """
 
     rule: str | None = None
@@ -30,6 +31,7 @@ class Reading:
     encoding: str = "utf-8"
     decimal: str | None = None
     untidy: tuple[str, ...] = ()
+    gives_number: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -154,7 +154,7 @@ def _imported(script: Script, choice: Choice, purpose: Purpose, in_place: InPlac
         warnings.warn(note, InputWarning, stacklevel=3)
     notes += [EXACT_NOTE] if types and not translator.caseless else []
     notes += [NULL_NOTE] if any(UNKNOWN in own.expression.parts() for own in rules.values) else []
-    text = as_text(rules, script.name, [*notes, *comments.left()], remarks)
+    text = as_text(rules, Path(script.name).name, [*notes, *comments.left()], remarks)
     translator.finish()
     runs = [list(run) for _, run in groupby(answers, key=lambda one: _label(one.result))]
     heads = [head for _, head in rules.classes]

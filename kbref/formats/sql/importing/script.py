@@ -39,6 +39,8 @@ class Script:
         self.spans = Spans(self.tokens, self._expression)
         self.has_query = any(token.token_type == TokenType.SELECT for token in self.tokens)
         self.statements = self._statements()
+        if (case := self.spans.faulty_case()) is not None:
+            raise InputError(f"{name}:{self.line_at(self.tokens[case].start)}: each WHEN of this CASE needs a THEN")
         self._nodes = [node for statement in self.statements for node in statement.dfs()]
         for number, node in enumerate(self._nodes):
             node.meta[ORIGINAL] = number

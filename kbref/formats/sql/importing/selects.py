@@ -101,7 +101,9 @@ class Names:
         others = {item.alias.lower(): item for item in layer.items if item.alias and item is not own}
         holder = exp.paren(node)
         for item in others.values():
-            if is_number(same := item.unalias().unnest()) or isinstance(same, (*ACROSS_ROWS, exp.Anonymous)):
+            # A number that is also shown is the same thing twice, but two constants are equal only by chance.
+            same = item.unalias().unnest()
+            if (is_number(same) and same.find(exp.Column)) or isinstance(same, (*ACROSS_ROWS, exp.Anonymous)):
                 for part in holder.find_all(type(same)):
                     part.meta.update({ALIAS: item.alias} if part == same and part is not holder.unnest() else {})
         columns = [one for one in holder.find_all(exp.Column) if column_name(one) is not None and not one.parent_select]

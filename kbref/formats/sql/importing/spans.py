@@ -1,5 +1,6 @@
 """The tokens that a node was parsed from. sqlglot notes the place of names and constants only."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, final
 
@@ -53,6 +54,12 @@ class Spans:
         if id(node) not in self._found:
             self._found[id(node)] = self._find(node)
         return self._found[id(node)]
+
+    def faulty_case(self) -> int | None:
+        """sqlglot lets a THEN be left out."""
+        counts = Counter(zip(self.outer, self._kinds, strict=True))
+        cases = (at for at in self.partners if self._kinds[at] == TokenType.CASE)
+        return next((at for at in cases if counts[at, TokenType.WHEN] != counts[at, TokenType.THEN]), None)
 
     def clauses(self, case: Span) -> list[Clause]:
         if case in self._clauses:

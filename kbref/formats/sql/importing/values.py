@@ -55,7 +55,7 @@ def constant(node: exp.Expr) -> Constant | None:
     if isinstance(node, exp.National):
         return Constant("text", node.name)
     is_of_text = type(node) is exp.Cast and node.this.is_string and not is_templated(node.this)
-    if is_of_text and node.to.is_type("text", "varchar", "nvarchar"):
+    if isinstance(node, exp.Cast) and is_of_text and node.to.is_type("text", "varchar", "nvarchar"):
         length = whole(node.to.expressions[0].this) if node.to.expressions else None
         return Constant("text", node.this.name) if length is None or length >= len(node.this.name) else None
     if type(node) is exp.Cast and node.to.is_type(*exp.DataType.INTEGER_TYPES) and whole(node.this) is not None:

@@ -36,7 +36,7 @@ def read(file: str, content: bytes, reading: Reading) -> SqlFile:
     text = decoded(content, file)
     found = _imported(text, reading, file)
     # Edits may shift lines, leave a column unused or cut a sum down to one CASE. None of that must change the reading.
-    fixed = replace(reading, rule=found.rule, estimate=not found.rules.answer_heads)
+    fixed = replace(reading, rule=found.rule, gives_number=not found.rules.answer_heads)
     return SqlFile(file, content, fixed, text, found.text, Outline(found).lines())
 
 
@@ -44,7 +44,8 @@ def _imported(text: str, reading: Reading, file: str = "SQL") -> Imported:
     if reading.conditions:
         raise InputError("--conditions is only for decision tables")
     purpose = Purpose.read(replace(reading, estimate=reading.estimate and reading.risk is None))
-    return import_sql(text, purpose, reading.dialect or "duckdb", file, reading.rule, InPlace(reading.estimate))
+    in_place = InPlace(reading.estimate or reading.gives_number)
+    return import_sql(text, purpose, reading.dialect or "duckdb", file, reading.rule, in_place)
 
 
 @lru_cache(maxsize=4)
