@@ -78,9 +78,9 @@ def in_notation(name, letter, headers, rows, is_turned=False, allowed=None):
     for rule, line in enumerate(lines):
         for at, text in enumerate(line):
             row, column = ((at - 1) % len(line), rule) if is_turned else (rule, at)
-            ends = (double if is_end else None for is_end in (rule == bool(allowed), at == len(headers) - 1))
+            ends = (double if is_end else Side() for is_end in (rule == bool(allowed), at == len(headers) - 1))
             sides = dict(zip(["right", "bottom"] if is_turned else ["bottom", "right"], ends, strict=True))
-            book.active.cell(row + 3, column + 2, text).border = Border(**sides)
+            book.active.cell(row + 3, column + 2, text).border = Border(left=Side(), top=Side(), **sides)
     book.save(name)
     return name
 

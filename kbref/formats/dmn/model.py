@@ -84,7 +84,7 @@ class Model:
         names = (title, *_names(owner), *variables, own, outputs[site.output].get("label"))
         # A table inside another expression is not the decision's outcome.
         variables = (*variables, own) if site.table in owner.children else ()
-        title = f"{title}.{own or site.output + 1}" if outputs[1:] else title
+        title = f"{title}.{own or outputs[site.output].get('label') or site.output + 1}" if outputs[1:] else title
         return Source(title, tuple(filter(None, names)), variables, self._needs(owner), partial(self._decision, site))
 
     def _needs(self, owner: Element) -> tuple[str, ...]:

@@ -217,6 +217,16 @@ def merged(boxes: Iterable[Box]) -> list[Box]:
     return [{subject: own for subject, own in box.items() if own != ANYTHING} for box in found]
 
 
+def by_stretches(box: Box, like: Box) -> list[Box]:
+    """A box for each stretch of numbers, where `like` has no more than one. Not all engines take a list of ranges."""
+    for subject, accepted in box.items():
+        if len(accepted.spans) > 1 and not (accepted.is_list or accepted.words or len(like.get(subject, NOTHING).spans) > 1):
+            parts = [Accepted(low is None, tuple(filter(None, (low, high)))) for low, high in accepted.spans]
+            parts[-1] = parts[-1].with_missing(accepted.missing)
+            return [piece for part in parts for piece in by_stretches(box | {subject: part}, like)]
+    return [box]
+
+
 def as_condition(measure: Measure, accepted: Accepted) -> Condition:
     """The plainest condition on a column that accepts just these values."""
     column = measure.expression.reads[0]

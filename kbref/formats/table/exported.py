@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from kbref.errors import InputError, located
 from kbref.formats.shared.draft import Case, as_text, with_cases
@@ -63,7 +64,7 @@ class Exported:
                     cases.append((constant(label, table), body))
         kept = tuple(line for line in directives if not (purpose.target and line.word == "target"))
         whole = with_cases(RuleBase(tuple(rules), kept, tuple(values)), cases, default, purpose.target)
-        text = as_text(purpose.stated(whole), table.name.rpartition("/")[2])
+        text = as_text(purpose.stated(whole), Path(table.name).name)
         return Exported(table, tested, text, rows, frozenset(whole.concepts.keys() - rows.keys()))
 
     def holds(self, edit: Edit) -> bool:

@@ -82,7 +82,7 @@ def opened(source: InputFile, reading: Reading, content: bytes = b"") -> NativeF
             lines = {name: [grid.lines[table.rules[at]] for at in own] for name, own in exported.rows.items()}
             return ExportedFile(source.name, content, reading, _text(grid), exported.text, lines, exported)
         decision, placement = as_decision(table, chosen_answer(table, rule, reading.target), reading.conditions)
-    made = translated(decision, purpose, Path(source.name).name, others)
+    made = translated(decision, purpose, source.name, others)
     return SheetFile(source.name, content, reading, _text(grid), made.text, made.lines, made, grid, placement)
 
 

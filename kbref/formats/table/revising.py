@@ -8,7 +8,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from kbref.errors import InputError, InputWarning, located
-from kbref.formats.table.boxes import Box, box_of, merged, without
+from kbref.formats.table.boxes import Box, box_of, by_stretches, merged, without
 from kbref.formats.table.decision import ANSWER, NULL, Answer, Decision, Input, Overlaps, flags_in
 from kbref.formats.table.rewriting import Rewriter
 from kbref.formats.table.translation import UNKNOWN, Translation
@@ -234,7 +234,7 @@ class _Layout:
                 raise InputError("to keep clear of its neighbours, a row would have to be split into too many")
         if at not in self._new and pieces == [self._box(at)]:
             return None
-        return [piece for piece in pieces if all(piece.values())]
+        return [part for piece in pieces if all(piece.values()) for part in by_stretches(piece, self._box(at))]
 
     def after(self, at: int) -> int:
         is_ahead = all(entry.origin is None for entry in self._entries[: at + 1])

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from pathlib import Path
 
 from kbref.errors import InputError, InputWarning
 from kbref.formats.shared.draft import as_text, either
@@ -52,7 +53,7 @@ def translated(
     rules = RuleBase(tuple(unique_ids(builder.rules)), tuple(lines), tuple(builder.definitions))
     if (target := rules.setting("target")) and folded(target) in map(folded, rules.columns):
         raise InputError(f"{file}: the table tests {target!r}, so that cannot hold its answers; give another --target")
-    return replace(builder.made, text=as_text(purpose.stated(rules), file, builder.notes))
+    return replace(builder.made, text=as_text(purpose.stated(rules), Path(file).name, builder.notes))
 
 
 class _Builder:
