@@ -1,9 +1,14 @@
 """DMN files, sheets in DMN's notation, Drools' sheets, and what other tools write in a cell."""
 
+import random
+from contextlib import suppress
+
+import openpyxl
 import pandas as pd
 import pytest
+from openpyxl.styles import Border, Side
 
-from kbref import Theory
+from kbref import InputError, Theory
 from tests.random_tables import dmn, drools, in_notation
 
 pytestmark = pytest.mark.filterwarnings("ignore::kbref.InputWarning")
@@ -128,3 +133,26 @@ def test_roles_above_the_headers_and_ids(kbref):
     assert "[W2] large :- weight >= 5." in kbref.run("import", name, "--rule", "box").stdout
     name = kbref.write("t.csv", "#,weight,box,reason code\n1,< 5,small,LIGHT\n2,< 9,mid,FITS\n3,-,large,\n")
     assert [rule.id for rule in Theory.from_table(name).rules.rules] == ["LIGHT", "FITS"]
+
+
+def test_a_grade_below_a_double_line_is_no_hit_policy(kbref):
+    book = openpyxl.Workbook()
+    for row in [["grade", "band"], ["A", 3], ["B", 2], ["F", 1]]:
+        book.active.append(row)
+    book.active["A1"].border = book.active["A4"].border = Border(bottom=Side("double"), right=Side("double"))
+    book.save("t.xlsx")
+    assert answers("t.xlsx", {"grade": ["F", "A"]}) == ["1", "3"]
+
+
+def test_no_text_ends_in_a_traceback(kbref, tries=60):
+    rng = random.Random(0)
+    pieces = [*"<>=!()[],\"'-.5a?$*/;_X ", "not", " and ", "..", " in ", "null", "true", "date(", "1e999", "\\+", "->"]
+    pieces += [" is ", "=<", "b(X)", "member(", "$1", "\\", "0"]
+    for _ in range(tries):
+        first, second = ("".join(rng.choices(pieces, k=rng.randint(0, 5))) for _ in range(2))
+        template = drools([], [[1, 2, "", "a"]]).replace("weight <", '"' + first.replace('"', '""') + '"')
+        files = [("t.dmn", dmn([[first, "a"]], "FIRST", ["x"])), ("t.dmn", dmn([["5", "a"]], "ANY", [first]))]
+        files += [("t.dmn", dmn([["> 1", first]], "FIRST", ["x"])), ("t.csv", template)]
+        for name, text in [*files, ("r.pl", f"h :- {first}."), ("r.pl", f"h :- b(X), {first} = {second}.")]:
+            with suppress(InputError):
+                assert Theory.load(kbref.write(name, text)).text

@@ -229,6 +229,26 @@ def test_a_dropped_row_leaves_its_merged_value_and_breaks_no_formula(kbref):
         edited("t.xlsx", {"big :- zone = south.": "big :- false."}, reading)
 
 
+def test_formulas_as_excel_stores_them(kbref):
+    """It keeps one text for those that were filled down, a list of them all, and their results."""
+    old = parts(Path(workbook()).read_bytes())
+    sheet = old["xl/worksheets/sheet1.xml"].replace(b"<f>D2*2</f>", b'<f t="shared" ref="E2:E6" si="0">D2*2</f>')
+    sheet = re.sub(rb'<c r="B3".*?</c>', b'<c r="B3" t="str"><f>"&lt; "&amp;LEN(C2)</f><v>&lt; 5</v></c>', sheet)
+    old["xl/worksheets/sheet1.xml"] = re.sub(rb"<f>D\d\*2</f>", b'<f t="shared" si="0"/>', sheet)
+    old["xl/calcChain.xml"] = b'<calcChain><c r="E2" i="1"/></calcChain>'
+    link = b'<Relationship Id="c" Type="x/calcChain" Target="calcChain.xml"/></Relationships>'
+    old["xl/_rels/workbook.xml.rels"] = old["xl/_rels/workbook.xml.rels"].replace(b"</Relationships>", link)
+    with zipfile.ZipFile("t.xlsx", "w") as archive:
+        for name, content in old.items():
+            archive.writestr(name, content)
+    content = edited("t.xlsx", {"< 2.": "< 2.\nsmall :- zone = west."}, Reading(target="box"))
+    sheet = openpyxl.load_workbook(io.BytesIO(content)).active
+    assert [cell.value for cell in sheet["E"][1:]] == [f"=D{row}*2" for row in range(2, 8)]
+    assert sheet["B4"].value == '="< "&LEN(C2)' and not any(b"calcChain" in part for part in parts(content).values())
+    with pytest.raises(InputError, match="cannot hold"):
+        edited("t.xlsx", {"< 5": "< 6"}, Reading(target="box"))
+
+
 def test_an_excel_table_grows_with_its_rules(kbref):
     book = openpyxl.Workbook()
     for row in [["weight", "box"], ["< 5", "small"], [">= 5", "large"]]:

@@ -21,6 +21,7 @@ from kbref.formats.table.decision import (
     under_policy,
 )
 from kbref.formats.table.feel_cells import FeelCells, feel_answer, feel_input
+from kbref.formats.table.feel_values import Truth
 from kbref.logic.expressions import Cell, Expression
 
 _OWNERS = ("decision", "businessKnowledgeModel")
@@ -141,7 +142,7 @@ class Model:
             raise InputError(f"{self.file}:{element.line}: this input has no expression")
         try:
             subject = feel.expression(text, self._scope)
-            if not isinstance(subject, Expression | feel.Truth):
+            if not isinstance(subject, Expression | Truth):
                 raise InputError("it is a constant")
         except InputError as error:
             subject = Cell(label or text)

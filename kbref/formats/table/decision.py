@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
 
 from kbref.errors import InputError, InputWarning, suggestion
-from kbref.formats.table.boxes import ANYTHING, Accepted, Box, Edge, Measure, Opaque, Subject, box_of, overlap
+from kbref.formats.table.accepted import ANYTHING, Accepted, Edge
+from kbref.formats.table.boxes import Box, Measure, Opaque, Subject, box_of, overlap
 from kbref.formats.table.spelling import Notation
 from kbref.logic.columns import folded
 from kbref.logic.conditions import TRUE, All, Condition, Name, atoms, conjunction

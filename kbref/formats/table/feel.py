@@ -1,59 +1,46 @@
-"""Tests and expressions in DMN's FEEL, and in the spellings that GoRules and Drools have for the same things.
-
-FEEL compares a null with `=` as false and with `<` as null. So `not("a")` accepts a missing cell, and `not(< 5)`
-does not. Each test is therefore kept as two conditions: where it is true, and where it is false.
-"""
+"""Tests and expressions in DMN's FEEL, and in the spellings that GoRules and Drools have for the same things."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from math import isfinite
-from typing import NamedTuple
 
 from kbref.errors import InputError
-from kbref.formats.shared.draft import all_of, either
-from kbref.formats.table.boxes import simplified
+from kbref.formats.table.feel_values import (
+    Range,
+    Truth,
+    Value,
+    all_hold,
+    any_holds,
+    as_number,
+    as_truth,
+    equal_to,
+    negated,
+    of_equality,
+    ordered,
+)
 from kbref.logic.conditions import (
-    FALSE,
     TRUE,
-    Among,
-    Compare,
     Condition,
     Like,
-    Missing,
-    Name,
     Not,
     OneOf,
-    SameAs,
-    negation,
 )
-from kbref.logic.expressions import Absolute, Arithmetic, Call, Cell, Expression, Number
-from kbref.logic.words import DATE, format_number
+from kbref.logic.expressions import Absolute, Arithmetic, Call, Cell, Number
+from kbref.logic.words import DATE, NAME_PART, format_number
 
 _KEYWORD = r"(?:and|or|not|in|between|true|false|null|if|then|else|instance|some|every|for|matches|memberOf)\b"
-_WORD = rf"(?!{_KEYWORD})[^\W\d]\w*"
+_WORD = rf"(?!{_KEYWORD})[^\W\d]{NAME_PART}*"
 _TOKENS = (
     r"""(?P<text>@?"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
     r"|(?P<number>(?:\d+(?:_\d{3})*(?:\.\d+)?|\.\d+)(?:[eE][+-]?\d+)?(?!\w))"
-    rf"|(?P<name>`[^`]+`|date and time|{_WORD}(?:\.\w+| +(?!{_KEYWORD}|contains\b)\w+)*)"
+    rf"|(?P<name>`[^`]+`|date and time|{_WORD}(?:(?:\.| +(?!{_KEYWORD}|contains\b)){NAME_PART}+)*)"
     rf"|(?P<sign>{_KEYWORD}|\.\.|[<>=!]=|&&|\|\||\*\*|\S)"
 )
 _SYNONYMS = {"==": "=", "&&": "and", "||": "or", "$": "?", "!": "not"}
 _PATTERNS = {"contains": "%{}%", "starts with": "{}%", "startsWith": "{}%", "ends with": "%{}", "endsWith": "%{}"}
 _MOMENT = re.compile(rf"{DATE}([ T]\d\d:\d\d(:\d\d)?)?")
-
-
-class Truth(NamedTuple):
-    holds: Condition
-    fails: Condition
-
-
-class Range(NamedTuple):
-    bounds: tuple[tuple[str, Expression], ...]
-
-
-Value = Expression | Truth | Range | str | bool | None | list["Value"]
 
 
 @dataclass(frozen=True)
@@ -74,13 +61,13 @@ def unary_tests(text: str, subject: Value, scope: Scope) -> Condition:
     if text.strip() in ("", "-"):
         return TRUE
     parser = _Parser(text, scope, subject)
-    return _truth(parser.whole(parser.tests)).holds
+    return as_truth(parser.whole(parser.tests)).holds
 
 
 def constraints(text: str) -> Condition:
     """Those of a Drools pattern, where a comma is an AND. A bare word is text where it is compared for equality."""
     parser = _Parser(text, Scope(words_are_text=True), None)
-    return _truth(parser.whole(lambda: _all(map(_truth, parser.listed(parser.disjunction))))).holds
+    return as_truth(parser.whole(lambda: all_hold(map(as_truth, parser.listed(parser.disjunction))))).holds
 
 
 def constant(value: Value) -> str | None:
@@ -131,46 +118,46 @@ class _Parser:
             self._at += 2
             inner = self.tests()
             self._expect(")")
-            return _negated(inner)
+            return negated(inner)
         return self._within(self._subject, self.listed(self.disjunction))
 
     def disjunction(self) -> Value:
         parts = [self._conjunction()]
         while self._take("or"):
             parts.append(self._conjunction())
-        return parts[0] if len(parts) == 1 else _any(map(self._test, parts))
+        return parts[0] if len(parts) == 1 else any_holds(map(self._test, parts))
 
     def _conjunction(self) -> Value:
         parts = [self._comparison()]
         while self._take("and"):
             parts.append(self._comparison())
-        return parts[0] if len(parts) == 1 else _all(map(self._test, parts))
+        return parts[0] if len(parts) == 1 else all_hold(map(self._test, parts))
 
     def _test(self, value: Value) -> Truth:
-        return _truth(value) if self._subject is None else self._within(self._subject, [value])
+        return as_truth(value) if self._subject is None else self._within(self._subject, [value])
 
     def _comparison(self) -> Value:
         ahead = [text for _, text in self._tokens[self._at : self._at + 2]]
         is_implied = ahead[0] in ("<", "<=", ">", ">=", "=", "!=", "in", "between") or ahead == ["not", "in"]
         if not is_implied and self._take("not"):
-            return _negated(self._test(self._comparison()))
+            return negated(self._test(self._comparison()))
         left = self._own() if is_implied else self._sum()
         if sign := self._take("<", "<=", ">", ">="):
-            return _ordered(left, sign, self._sum())
+            return ordered(left, sign, self._sum())
         if sign := self._take("=", "!="):
             equal = self._within(left, [self.compared()])
-            return equal if sign == "=" else _negated(equal)
+            return equal if sign == "=" else negated(equal)
         if self._take("between"):
             low = self._sum()
             self._expect("and")
-            return _all([_ordered(left, ">=", low), _ordered(left, "<=", self._sum())])
+            return all_hold([ordered(left, ">=", low), ordered(left, "<=", self._sum())])
         is_negated = self._take("not")
         if not (self._expect("in") if is_negated else self._take("in")):
             return left
         outer, self._subject = self._subject, left
         inside = self._within(left, [self._sum()])
         self._subject = outer
-        return _negated(inside) if is_negated else inside
+        return negated(inside) if is_negated else inside
 
     def compared(self) -> Value:
         """What something is to equal."""
@@ -195,14 +182,14 @@ class _Parser:
             elif isinstance(item, list):
                 tests.append(self._within(subject, item))
             elif isinstance(item, Range):
-                tests.append(_all(_ordered(subject, sign, bound) for sign, bound in item.bounds))
+                tests.append(all_hold(ordered(subject, sign, bound) for sign, bound in item.bounds))
             elif isinstance(item, str | Number) and isinstance(subject, Cell):
                 values.append(str(constant(item)))
             else:
-                tests.append(_equal(subject, item))
+                tests.append(equal_to(subject, item))
         if values and isinstance(subject, Cell):
-            tests.insert(0, _of_equality(OneOf(subject.column, tuple(values))))
-        return _any(tests)
+            tests.insert(0, of_equality(OneOf(subject.column, tuple(values))))
+        return any_holds(tests)
 
     def _sum(self, signs: str = "+-") -> Value:
         def operand() -> Value:
@@ -210,10 +197,10 @@ class _Parser:
 
         first, rest = operand(), []
         while sign := self._take(*signs):
-            rest.append((sign, _number(operand())))
+            rest.append((sign, as_number(operand())))
         if rest and any(isinstance(part, Number) and part.label for part in (first, *dict(rest).values())):
             raise InputError("arithmetic on dates gives durations, which rules do not have")
-        return Arithmetic(_number(first), tuple(rest)) if rest else first
+        return Arithmetic(as_number(first), tuple(rest)) if rest else first
 
     def _operand(self) -> Value:
         kind, text = self._tokens[self._at]
@@ -231,7 +218,7 @@ class _Parser:
         if text == "?":
             return self._own()
         if text == "-":
-            inner = _number(self._operand())
+            inner = as_number(self._operand())
             return Number(-inner.value) if isinstance(inner, Number) else Arithmetic(Number(-1.0), (("*", inner),))
         if text in ("(", "[", "]"):
             return self._bracketed(text)
@@ -240,7 +227,7 @@ class _Parser:
     def _bracketed(self, opening: str) -> Value:
         items = self.listed(self.disjunction)
         if len(items) == 1 and self._take(".."):
-            low, high = _number(items[0]), _number(self._sum())
+            low, high = as_number(items[0]), as_number(self._sum())
             closing = self._expect("]", ")", "[")
             return Range(((">=" if opening == "[" else ">", low), ("<=" if closing == "]" else "<", high)))
         self._expect({"(": ")", "[": "]"}.get(opening, ".."))
@@ -253,9 +240,9 @@ class _Parser:
             case "date" | "date and time" | "d", [str(text)]:
                 return _date(text)
             case "abs", [inner]:
-                return Absolute(_number(inner))
+                return Absolute(as_number(inner))
             case "min" | "max", [_, _, *_]:
-                return Call(name, tuple(map(_number, arguments)))
+                return Call(name, tuple(map(as_number, arguments)))
             case "list contains", [list(items), item]:
                 return self._within(item, items)
             case _, [Cell(column), str(text)] if name in _PATTERNS and not set(text) & set("%_"):
@@ -296,62 +283,3 @@ def _date(text: str) -> Number:
     except ValueError:
         pass
     raise InputError(f"{text!r} is no date such as 2024-01-31 or 2024-01-31T08:00:00")
-
-
-def _number(value: Value) -> Expression:
-    if not isinstance(value, Expression):
-        raise InputError("only numbers and dates have an order and arithmetic in rules")
-    return value
-
-
-def _truth(value: Value) -> Truth:
-    if isinstance(value, Cell):
-        return Truth(Name(value.column), Not(Name(value.column)))
-    if isinstance(value, bool):
-        return Truth(TRUE, FALSE) if value else Truth(FALSE, TRUE)
-    if not isinstance(value, Truth):
-        raise InputError("this is no test")
-    return value
-
-
-def _all(tests: Iterable[Truth]) -> Truth:
-    holds, fails = zip(*tests, strict=True)
-    return Truth(all_of(holds), either(fails))
-
-
-def _any(tests: Iterable[Truth]) -> Truth:
-    holds, fails = zip(*tests, strict=True)
-    return Truth(either(holds), all_of(fails))
-
-
-def _negated(test: Truth) -> Truth:
-    return Truth(simplified(test.fails), test.holds)
-
-
-def _ordered(left: Value, sign: str, right: Value) -> Truth:
-    test = Compare(_number(left), sign, _number(right))
-    if not test.reads:
-        raise InputError("this compares two constants")
-    return Truth(test, negation(test))
-
-
-def _of_equality(test: Condition, columns: Iterable[str] = ()) -> Truth:
-    read = columns or (test.columns if isinstance(test, OneOf | Among) else ())
-    return Truth(test, either([negation(test), *map(Missing, read)]))
-
-
-def _equal(subject: Value, value: Value) -> Truth:
-    match subject, value:
-        case Truth(holds, fails), bool():
-            return Truth(holds, fails) if value else Truth(fails, holds)
-        case Cell(column), None:
-            return Truth(Missing(column), Not(Missing(column)))
-        case Cell(column), bool():
-            return _of_equality(Name(column) if value else Not(Name(column)), [column])
-        case Cell(column), Cell(other):
-            same, gaps = SameAs(column, other), (Missing(column), Missing(other))
-            one_gap = [all_of([gap, Not(rest)]) for gap, rest in (gaps, gaps[::-1])]
-            return Truth(either([same, all_of(gaps)]), either([Not(same), *one_gap]))
-        case Expression() as measure, Number(number) if measure.reads:
-            return _of_equality(Among(measure, (number,)))
-    raise InputError("rules cannot compare these two things for equality")

@@ -6,6 +6,7 @@ from kbref.errors import InputError
 from kbref.formats.table import feel
 from kbref.formats.table.boxes import Measure, measure_of
 from kbref.formats.table.decision import NULL, Answer, CellReader, Input
+from kbref.formats.table.feel_values import Truth, Value
 from kbref.formats.table.spelling import Notation
 from kbref.logic.conditions import Condition, atoms
 from kbref.logic.expressions import Cell, Expression
@@ -15,7 +16,7 @@ from kbref.logic.expressions import Cell, Expression
 class FeelCells:
     """In a sheet, `otherwise` reads a cell that people would write and FEEL does not have."""
 
-    subject: feel.Value
+    subject: Value
     scope: feel.Scope
     otherwise: CellReader | None = None
 
@@ -30,7 +31,7 @@ class FeelCells:
 
 def feel_input(header: str, cells: FeelCells, kind: str) -> Input:
     """`kind` is the input's type, if it is stated."""
-    if isinstance(subject := cells.subject, feel.Truth):
+    if isinstance(subject := cells.subject, Truth):
         about = frozenset(map(measure_of, atoms(subject.holds)))
     else:
         about = frozenset([Measure.of(subject)] if isinstance(subject, Expression) else [])

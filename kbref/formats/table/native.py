@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from pathlib import Path
 
 from kbref.data.source import InputFile, ReadOptions
 from kbref.errors import InputError, InputWarning

@@ -52,6 +52,8 @@ def _by_rows(grid: Grid, row: int, column: int, lines: Lines) -> list[tuple[str,
     if not ends or sum(map(bool, above)) == len(above) or not (grid.cell(row, column) or grid.cell(row - 1, column)):
         return []
     rules = list(takewhile(lambda at: any(grid.shown(at, one) for one in across), count(row + 1)))
+    if not _is_frame([grid.cell(row, at) for at in across[1:]], [grid.cell(at, column) for at in rules]):
+        return []
     table = _table(grid, row, rules, across, ends, grid.shown, column)
     has_list = not grid.cell(row + 1, column) and (grid.cell(row + 2, column) or (row + 1, across[1]) in lines[1])
     return [(grid.cell(row - 1, column) or str(grid.sheet), table.with_allowed_values() if has_list else table)]
@@ -65,9 +67,18 @@ def _by_columns(grid: Grid, row: int, column: int, lines: Lines) -> list[tuple[s
     if not (ends := [at for at in down[:-2] if (at, column) in lines[1]]):
         return []
     rules = list(takewhile(lambda at: any(grid.shown(one, at) for one in down), count(column + 1)))
+    is_lone = not has_name and len(rules) < 2
+    if is_lone or not _is_frame([grid.cell(at, column) for at in down[:-1]], [grid.cell(row, at) for at in rules]):
+        return []
     table = _table(grid, column, rules, down, ends, lambda rule, at: grid.shown(at, rule), row)
     table = replace(table, is_turned=True)
     return [(name, table if grid.cell(row, column + 1) else table.with_allowed_values())]
+
+
+def _is_frame(headers: Sequence[str], numbers: Sequence[str]) -> bool:
+    """A letter in a table of another kind, such as a grade, has values beside it and below it."""
+    are_names = all(re.match(r"[^\W\d]", header) for header in headers)
+    return are_names and bool(numbers) and all(re.search(r"\d|^$", number) for number in numbers)
 
 
 def _table(

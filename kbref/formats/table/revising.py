@@ -195,9 +195,8 @@ class _Layout:
         self._places = {entry.origin: at for at, entry in enumerate(entries) if entry.origin is not None}
         self.models: list[int] = []
         for entry in entries:
-            self.models.append(
-                entry.origin if entry.origin is not None else (self.models or decision.ranked)[0 - bool(self.models)]
-            )
+            near = self.models[-1] if self.models else decision.ranked[0]
+            self.models.append(near if entry.origin is None else entry.origin)
         self._new = {at: box_of(one.body, flags) for at, one in enumerate(entries) if one.body and one in touched}
         self._holes: dict[int, set[int]] = {}
         is_ranked = len({row.rank for row in decision.rows}) > 1
@@ -209,15 +208,16 @@ class _Layout:
                 raise InputError("a row without conditions would hide those behind it")
             if decision.policy in ("unique", "any"):
                 others = {self._places[row] for row in index.of(box) if row in self._places} | self._new.keys()
+                origin = entries[at].origin
+                met = set() if origin is None else set(index.of(boxes[origin]))
                 for other in others - {at}:
-                    if self._clash(at, other, index):
+                    if self._clash(at, other, did_overlap=entries[other].origin in met):
                         self._holes.setdefault(max(at, other), set()).add(min(at, other))
 
-    def _clash(self, first: int, second: int, index: Overlaps) -> bool:
+    def _clash(self, first: int, second: int, did_overlap: bool) -> bool:
         one, other = self._entries[first], self._entries[second]
         if other.body is None or len({self._decision.rows[self.models[at]].rank for at in (first, second)}) > 1:
             return False
-        did_overlap = one.origin is not None and other.origin in index.of(self._old[one.origin])
         return one.answer != other.answer or (self._decision.policy == "unique" and not did_overlap)
 
     def _box(self, at: int) -> Box:
@@ -227,6 +227,8 @@ class _Layout:
         """None for a row that stays as it is."""
         if self._entries[at].body is None:
             return []
+        if at not in self._new and at not in self._holes:
+            return None
         pieces = [self._box(at)]
         for other in sorted(self._holes.get(at, ())):
             pieces = merged(part for piece in pieces for part in without(piece, self._box(other)))

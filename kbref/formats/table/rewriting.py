@@ -4,7 +4,8 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 
 from kbref.errors import InputError
-from kbref.formats.table.boxes import Accepted, Box, Measure, Subject, box_of, measure_of
+from kbref.formats.table.accepted import Accepted
+from kbref.formats.table.boxes import Box, Measure, Subject, box_of, measure_of
 from kbref.formats.table.decision import ANSWER, Answer, Decision, Input, amount
 from kbref.formats.table.spelling import refilled, shape, spellings
 from kbref.logic.columns import ColumnType, folded

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from kbref.formats.table.boxes import HOLDS, YES, Accepted, Box, Edge, Measure, Opaque, is_point
+from kbref.formats.table.accepted import HOLDS, YES, Accepted, Edge, is_point
+from kbref.formats.table.boxes import Box, Measure, Opaque
 from kbref.logic.conditions import Compare, negation
 from kbref.logic.words import DATE, NUMBER
 
