@@ -95,7 +95,10 @@ class Shift:
 
 
 def _is_of(found: re.Match[str], sheet: str, is_own: bool) -> bool:
+    # ZZZ1 lies beyond the last column, so it is a name.
+    if not found["area"] or area_of(found["area"])[1][1] >= _SIZE[1]:
+        return False
     if not found["sheet"]:
-        return bool(found["area"]) and is_own
+        return is_own
     name = found["sheet"][1:-1].replace("''", "'") if found["sheet"][0] == "'" else found["sheet"]
     return name.casefold() == sheet.casefold()
