@@ -127,10 +127,19 @@ def test_two_numbers_in_brackets_may_be_a_list_or_a_range(kbref):
     assert "t.csv:2: '[1, 5]' under 'x'" in kbref.error("import", kbref.write("t.csv", 'x,bin\n"[1, 5]",a\n-,b'))
 
 
+def test_a_priority_may_come_from_the_type_of_the_decision(kbref):
+    text = dmn([["-", "low"], ["< 5", "high"]], "PRIORITY", ["x"], values="")
+    kind = '<itemDefinition name="t"><allowedValues><text>"high","low"</text></allowedValues></itemDefinition>'
+    text = text.replace("<decision ", f"{kind}<decision ").replace("<decisionTable", '<decisionTable typeRef="t"')
+    assert answers(kbref.write("t.dmn", text), {"x": [1, 9]}) == ["high", "low"]
+
+
 def test_roles_above_the_headers_and_ids(kbref):
     name = kbref.write("t.csv", "Note,IF,THEN,THEN\nRule ID,weight,box,fee\nW1,< 5,small,3\nW2,>= 5,large,7\n")
     assert "choose with --rule among 'box', 'fee'" in kbref.error("import", name)
     assert "[W2] large :- weight >= 5." in kbref.run("import", name, "--rule", "box").stdout
+    name = kbref.write("t.csv", ",Conditions,,Outputs,\nRule,zone,weight,box,fee\nA,north,< 5,small,3\nB,-,-,large,7\n")
+    assert answers(name, {"zone": ["north"], "weight": [2]}, rule="fee") == [3]
     name = kbref.write("t.csv", "#,weight,box,reason code\n1,< 5,small,LIGHT\n2,< 9,mid,FITS\n3,-,large,\n")
     assert [rule.id for rule in Theory.from_table(name).rules.rules] == ["LIGHT", "FITS"]
 

@@ -114,7 +114,7 @@ class Model:
         if (policy := hit_policy(stated if "COLLECT" in stated.upper() else stated.split()[0])) is None:
             raise InputError(f"{place}: DMN has no hit policy {stated.strip()!r}")
         inputs = tuple(map(self._input, table.all("input")))
-        allowed = [self._allowed(one) if policy == "priority" else [] for one in outputs]
+        allowed = [self._allowed(one, site) if policy == "priority" else [] for one in outputs]
         rows = tuple(
             self._row(rule, site, inputs, allowed if policy == "priority" else None) for rule in table.all("rule")
         )
@@ -170,9 +170,10 @@ class Model:
         with self._at(entry):
             return feel_answer(self._feel(entry), self._scope)
 
-    def _allowed(self, output: Element) -> list[str]:
-        """Its own list of values, or that of its type."""
-        kind = output.get("typeRef").rpartition(":")[2]
+    def _allowed(self, output: Element, site: Site) -> list[str]:
+        """Its own list of values, or that of its type. A table's only output has the type of the decision."""
+        typed = [output] if site.table.all("output")[1:] else [output, site.table, *site.owner.all("variable")]
+        kind = next(filter(None, (one.get("typeRef") for one in typed)), "").rpartition(":")[2]
         types = [one for one in self.markup.root.all("itemDefinition") if one.get("name") == kind]
         lists = [output.find("outputValues"), *(one.find("allowedValues") for one in types)]
         if (listed := next((one for one in lists if one and text_of(one)), None)) is None:

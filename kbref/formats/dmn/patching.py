@@ -136,7 +136,9 @@ class Patcher:
 
 
 def _blank(decision: Decision) -> str:
-    return next((cell for row in decision.rows for cell in row.cells if cell in ("", "-")), "-")
+    """Camunda leaves such an entry empty, and some engines need the dash."""
+    cells = {cell for row in decision.rows for cell in row.cells}
+    return "" if "" in cells and "-" not in cells else "-"
 
 
 def _type_of(cells: Sequence[str]) -> str:

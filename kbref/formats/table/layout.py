@@ -157,15 +157,24 @@ def _of_sheet(any_grid: Grid) -> DecisionTable:
 def _below_roles(table: DecisionTable) -> DecisionTable:
     """The names of the columns may stand below a row such as IF, AND, THEN, and above a row of types."""
     names = [column.words for column in table.columns]
-    marks = [next((role for role, words in _ROLES.items() if words.fullmatch(name)), name) for name in names]
-    if {"input", "output"} <= set(marks) <= {*_ROLES, ""} and list(filter(None, names)) != ["condition", "action"]:
+    if (roles := _roles(names)) and list(filter(None, names)) != ["condition", "action"]:
         columns = [replace(column, header=column.cells[0]) for column in table.columns]
-        if not all(re.fullmatch(r"[^\W\d][^<>=,]*|#|", column.header) for column in columns):
+        if names == ["input", "output"] or not all(re.fullmatch(r"[^\W\d][^<>=,]*|#|", one.header) for one in columns):
             raise InputError(f"{table.places[0]}: keep one row of headers, with the names of the data's columns")
-        roles = {at: next(filter(None, reversed(marks[: at + 1])), "") for at in range(len(marks))}
         table = replace(table, columns=columns, header=table.rules[0], roles=roles).keeping(range(1, len(table.rules)))
+    else:
+        above = [table.grid.cell(table.header - 1, table.left + column.at).lower() for column in table.columns]
+        table = replace(table, roles=_roles(above))
     top = [column.cells[0].lower() for column in table.columns if column.cells[0]]
     return table.keeping(range(1, len(table.rules))) if len(top) > 1 and set(top) <= set(_TYPES) else table
+
+
+def _roles(names: Sequence[str]) -> dict[int, str]:
+    """Empty for a row of another kind. A blank goes on from its left, as in merged cells."""
+    marks = [next((role for role, words in _ROLES.items() if words.fullmatch(name)), name) for name in names]
+    if not {"input", "output"} <= set(marks) <= {*_ROLES, ""}:
+        return {}
+    return {at: next(filter(None, reversed(marks[: at + 1])), "") for at in range(len(marks))}
 
 
 def _with_policy(table: DecisionTable) -> DecisionTable:

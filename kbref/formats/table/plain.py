@@ -26,6 +26,7 @@ def chosen_answer(table: DecisionTable, rule: str | None, target: str | None) ->
     """`target` may also be a column that only the data has."""
     name = rule or (target if target and table.called(target) else None)
     outputs = [one for one in table.columns if table.roles.get(one.at) == "output" and one.header]
+    outputs = [one for one in outputs if not is_notes(one)] or outputs
     if name is None and len(outputs) > 1:
         raise InputError(f"{table.name}: choose with --rule among {', '.join(repr(one.header) for one in outputs)}")
     answer = outputs[0] if name is None and outputs else answer_column(table, name)
@@ -136,7 +137,9 @@ def _rank(table: DecisionTable, row: int, outputs: Sequence[SheetColumn]) -> tup
 
 
 def _is_output(table: DecisionTable, column: SheetColumn) -> bool:
-    return table.roles.get(column.at) == "output" if table.roles else not holds_notes(column)
+    if table.roles:
+        return table.roles.get(column.at) == "output" and bool(table.scope or not is_notes(column))
+    return not holds_notes(column)
 
 
 def _further(table: DecisionTable, column: SheetColumn, ids: SheetColumn | None) -> Further:

@@ -85,7 +85,7 @@ class Rewriter:
         return self._spelled[key]
 
     def _shapes(self, at: int, wanted: Box) -> list[str]:
-        """A cell of each form in this column. A new column takes after the whole table."""
+        """A cell of each form in this column. A new column takes the signs of the others, and not their decimals."""
         decision = self._decision
         for index in range(len(decision.inputs)) if not self._examples else ():
             cells = [row.cells[index] for row in reversed(decision.rows)]
@@ -93,7 +93,8 @@ class Rewriter:
             self._examples[index] = [*{shape(cell, notation): cell for cell in cells}.values()][::-1]
         if at < len(decision.inputs) and (any(self._examples[at]) or not wanted):
             return self._examples[at]
-        return [cell for cells in self._examples.values() for cell in cells if not any(map(str.isalnum, cell[:1]))]
+        others = ((index, cell) for index, cells in self._examples.items() for cell in cells if not cell[:1].isalnum())
+        return [shape(cell, decision.inputs[index].notation) for index, cell in others]
 
 
 def _means(column: Input, text: str, wanted: Box, flags: Flags) -> bool:

@@ -102,7 +102,9 @@ class SheetPatch:
             first, last = area_of(moved)
             inside = [at for at in self._texts if first[0] <= at[0] <= last[0] and first[1] <= at[1] <= last[1]]
             if not inside and self._shift.position((top, left)):
-                areas += [moved] * (first != last)
+                # A heading takes in the new columns below it.
+                is_heading = all(last[0] < row for row, _ in self._texts) and not self._shift.columns.dropped
+                areas += [self._shift.area(merge.get("ref"), None) or moved if is_heading else moved] * (first != last)
                 continue
             old = "".join(self._shown[top][left : left + 1]) if top < len(self._shown) else ""
             cells = list(product(range(first[0], last[0] + 1), range(first[1], last[1] + 1)))
