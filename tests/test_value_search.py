@@ -110,3 +110,10 @@ def test_bands_stay_bands_and_follow_the_score_under_actions():
     assert [len(rule.atoms) for rule in revised.rules.rules] == [1]
     actions = ":- actions(A, B). :- class(B, severe). :- class(A).\nsevere :- points >= 5.\n"
     assert score(SCORE + actions).rules.values == revised.rules.values == Theory.parse(SOUND).rules.values
+
+
+def test_a_total_of_named_items_keeps_whole_points_and_one_item_for_a_column():
+    items = "liver := cases(bilirubin > 3: 2, bilirubin >= 2: 1). protein := cases(albumin < 2.4: 1).\n"
+    revised = score(f":- risk(yes, total).\n{items}total := coalesce(liver, 0) + coalesce(protein, 0).").rules
+    assert str(revised.definitions["protein"].expression) == "cases(albumin < 2.8: 2)"
+    assert str(revised.definitions["total"].expression).endswith("0) + cases(age > 70: 2) + cases(ascites: 2)")

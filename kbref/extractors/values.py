@@ -10,13 +10,22 @@ from typing import NamedTuple
 import numpy as np
 
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import Condition, OneOf, as_cut, atoms, with_threshold
+from kbref.logic.conditions import Atom, Condition, OneOf, as_cut, atoms, with_threshold
 from kbref.logic.expressions import Arithmetic, Expression, Number
 from kbref.logic.values import Branch, Cases, Definition, addends, is_sum
 from kbref.network.value_training import train_value
 from kbref.network.values import ValueNetwork
 from kbref.search.cuts import constant, roundest
-from kbref.search.values.knobs import Knobs, are_tiers, cut_of, is_arithmetic, thresholds, ties
+from kbref.search.values.knobs import (
+    Knobs,
+    are_tiers,
+    cut_of,
+    is_arithmetic,
+    offset_of,
+    takes_columns,
+    thresholds,
+    ties,
+)
 from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
 from kbref.search.values.reshaping import Swaps, with_term
@@ -65,7 +74,8 @@ def _together(trace: Trace, changes: Sequence[Change]) -> Proposal:
 def _changes(knobs: Knobs, loss: Loss, materials: Materials, device: str) -> Iterator[Change]:
     trace, pool = knobs.given, materials.pool
     linked = _outer_sum(trace, knobs.is_score)
-    kinds = materials.terms(knobs.is_score) if linked is not None and _takes_columns(trace, linked, knobs) else []
+    has_terms = linked is not None and (not knobs.is_score or takes_columns(trace.parts[linked]))
+    kinds = materials.terms(knobs.is_score) if has_terms else []
     # Each test is followed by its negation, which a centred link does not need.
     tests = pool.truth.T[: None if linked is not None else 0 : 2]
     inputs = np.vstack([tests, *(kind.values.T for kind in kinds)]).astype(float)
@@ -142,13 +152,6 @@ def _outer_sum(trace: Trace, is_score: bool) -> int | None:
     return None
 
 
-def _takes_columns(trace: Trace, at: int, knobs: Knobs) -> bool:
-    """A score of points gains only points."""
-    return not knobs.is_score or not all(
-        term.word == "cases" or not term.columns for _, term in addends(trace.parts[at])
-    )
-
-
 def _renumbered(knobs: Knobs, places: Sequence[int], number: Number, trace: Trace) -> Swaps:
     old = [knobs.given.parts[at] for at in places]
     new = knobs.turned(old[0], unshared(number))
@@ -166,10 +169,10 @@ def _with_offset(knobs: Knobs, trace: Trace) -> Swaps:
     """Frees the constant of the sum, or adds one."""
     if (at := _outer_sum(trace, knobs.is_score)) is None:
         return {}
-    for _, term in addends(trace.parts[at]):
-        if isinstance(term, Number) and (place := trace.place(term)) is not None:
-            return {} if knobs.is_free(term) else {place: knobs.turned(term, Number(term.value))}
-    return with_term(trace, at, Number(0.0))
+    if (place := offset_of(trace, at)) is None:
+        return with_term(trace, at, Number(0.0))
+    number = trace.parts[place]
+    return {} if knobs.is_free(number) else {place: knobs.turned(number, Number(number.value))}
 
 
 def _with_item(knobs: Knobs, sides: Sequence[tuple[Condition, float]], trace: Trace) -> Swaps:
@@ -191,6 +194,9 @@ def _with_item(knobs: Knobs, sides: Sequence[tuple[Condition, float]], trace: Tr
                 )
                 return {trace.place(cases) or 0: Cases((*cases.branches[:index], branch, *cases.branches[index:]))}
     test, weight = sides[0]
+    is_taken = is_taken or (
+        knobs.is_score and any(subject(part) == own for part in trace.parts if isinstance(part, Atom))
+    )
     return {} if is_taken else with_term(trace, linked, Cases((Branch(unshared(test), Number(weight)),)))
 
 

@@ -12,10 +12,7 @@ from kbref.logic.conditions import COMPARISONS, Compare, OneOf, as_cut, atoms, c
 from kbref.logic.expressions import Arithmetic, Cell, Expression, Named, Number
 from kbref.logic.values import Branch, Cases, Definition, addends, is_sum
 from kbref.search.cuts import constant
-from kbref.search.values.knobs import (
-    are_tiers,
-    is_arithmetic,
-)
+from kbref.search.values.knobs import are_tiers, is_arithmetic, offset_of, takes_columns
 from kbref.search.values.reshaping import with_term
 from kbref.search.values.screening import Proposal, Screen
 from kbref.search.values.trace import unshared
@@ -64,7 +61,9 @@ class Additions:
         for at in self._sums:
             slope, terms = trace.slope(at), [term for _, term in addends(trace.parts[at])]
             places = trace.inputs[at] if is_sum(trace.parts[at]) else [at]
-            tests = [test for term in terms if isinstance(term, Cases) for test, _ in term.tested]
+            # In a score, a column has one item, even if that has a name of its own.
+            items = [cases for _, cases in self._screen.cases] if self._knobs.is_score else []
+            tests = [test for term in (*terms, *items) if isinstance(term, Cases) for test, _ in term.tested]
             taken = {subject(atom) for test in tests for atom in atoms(test)}
             for gain, move, test in self._screen.best_tests(slope, barred=taken):
                 # A test and its opposite would be a constant in disguise.
@@ -78,10 +77,10 @@ class Additions:
                 )[0]
                 if isinstance(term, Cell | Named) and place != at:
                     yield Proposal(gain - self._screen.number_price, {place: _product(Number(1.0), unshared(term))})
-            if self._knobs.is_score and all(isinstance(term, Cases | Number | Named) for term in terms):
+            if self._knobs.is_score and not takes_columns(trace.parts[at]):
                 continue
             options = materials.terms(is_score=self._knobs.is_score)
-            if not (self._knobs.is_score or any(isinstance(term, Number) for term in terms)):
+            if not (self._knobs.is_score or offset_of(trace, at) is not None):
                 yield Proposal(
                     self._screen.tested(slope[:, None])[0] - self._screen.number_price,
                     with_term(trace, at, Number(0.0)),

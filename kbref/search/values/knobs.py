@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kbref.logic.conditions import Compare, Condition, as_cut
-from kbref.logic.expressions import Arithmetic, Call, Expression, Number
+from kbref.logic.expressions import Arithmetic, Call, Expression, Named, Number
 from kbref.logic.rules import Rule
-from kbref.logic.values import ZERO, Cases, Definition, is_sum
+from kbref.logic.values import ZERO, Cases, Definition, addends, is_sum
 from kbref.objective.constraints import Constraints
 from kbref.search.values.trace import Trace
 from kbref.settings import tuning
@@ -66,7 +66,7 @@ class Knobs:
             return self._knee_room(trace, at)
         if not self.is_score:
             return Room()
-        step, largest = self.step(owner_name(trace, at), isinstance(user, Cases))
+        step, largest = self.step(owner_name(trace, at), _holds_points(user))
         most = tuning().values.most_growth * largest if step else math.inf
         if not step and isinstance(user, Cases) and (spread := float(self.given.output.std())):
             # The scale of a score is free, so huge new points would silence the owner's terms without dropping them.
@@ -106,11 +106,12 @@ class Knobs:
     def step(self, name: str, of_points: bool) -> tuple[float | None, float]:
         """The step in which the owner counts the points, or else the factors, of a value; and the largest of them."""
         if (name, of_points) not in self._steps:
-            trace, sizes = self.given, []
-            for at in constants(trace):
-                user = trace.parts[trace.users[at][0]]
-                if owner_name(trace, at) == name and isinstance(user, Cases) == of_points and not is_sum(user):
-                    sizes.append(abs(trace.parts[at].value))
+            trace = self.given
+            users = {at: trace.parts[trace.users[at][0]] for at in constants(trace) if trace.number(at)}
+            alike = [at for at, user in users.items() if _holds_points(user) == of_points and not is_sum(user)]
+            # A total of named items counts as they do.
+            own = [at for at in alike if owner_name(trace, at) == name] or alike * of_points
+            sizes = [abs(trace.number(at)) for at in own]
             largest = max(sizes, default=0.0)
             step = next(
                 (step for step in STEPS if all(abs(size / step - round(size / step)) < 1e-9 for size in sizes)), 0
@@ -225,6 +226,25 @@ def _neighbours(trace: Trace, test: int) -> Iterator[float]:
     for cut in (as_cut(part) for part in beside if isinstance(part, Compare)):
         if cut and cut[0] == measure and cut[1][0] != operator[0]:
             yield cut[2].value
+
+
+def offset_of(trace: Trace, at: int) -> int | None:
+    """The constant, if any, that moves the output just as one in the sum at this place would."""
+    slope = trace.slope(at)
+    return next((one for one in constants(trace) if np.allclose(trace.slope(one), slope, atol=1e-4)), None)
+
+
+def takes_columns(total: Expression) -> bool:
+    """Whether a sum has any term but items of points. A score that has none gains none."""
+
+    def is_item(term: Expression) -> bool:
+        return all(map(is_item, term.operands)) if term.word == "coalesce" else isinstance(term, Cases | Number | Named)
+
+    return not all(is_item(term) for _, term in addends(total))
+
+
+def _holds_points(part: object) -> bool:
+    return isinstance(part, Cases) or (isinstance(part, Call) and part.word == "coalesce")
 
 
 def _is_divisor(trace: Trace, at: int) -> bool:

@@ -9,10 +9,7 @@ import numpy as np
 from kbref.logic.conditions import Condition
 from kbref.logic.expressions import Number
 from kbref.logic.values import Cases
-from kbref.search.values.knobs import (
-    constants,
-    is_arithmetic,
-)
+from kbref.search.values.knobs import constants, is_arithmetic
 from kbref.search.values.losses import Loss
 from kbref.search.values.materials import Materials
 from kbref.search.values.reshaping import Swaps
