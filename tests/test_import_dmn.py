@@ -153,6 +153,11 @@ def test_a_grade_below_a_double_line_is_no_hit_policy(kbref):
     assert answers("t.xlsx", {"grade": ["F", "A"]}) == ["1", "3"]
 
 
+def test_a_column_named_a_is_no_hit_policy_beside_b(kbref):
+    name = kbref.write("t.csv", "A,B,box\n1,> 5,small\n2,> 5,large")
+    assert "large :- A = 2, B > 5." in kbref.run("import", name).stdout
+
+
 def test_no_text_ends_in_a_traceback(kbref, tries=60):
     rng = random.Random(0)
     pieces = [*"<>=!()[],\"'-.5a?$*/;_X ", "not", " and ", "..", " in ", "null", "true", "date(", "1e999", "\\+", "->"]

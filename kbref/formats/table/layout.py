@@ -101,6 +101,11 @@ class DecisionTable:
     def is_exported(self) -> bool:
         return self.own(CONCEPT) is not None
 
+    @property
+    def is_lettered(self) -> bool:
+        """Among the headers A, B and C, the first is no hit policy."""
+        return [column.header for column in self.columns[:2]] == ["A", "B"]
+
     def position(self, rule: int, column: SheetColumn) -> Position:
         return (self.left + column.at, rule) if self.is_turned else (rule, self.left + column.at)
 
@@ -183,7 +188,7 @@ def _with_policy(table: DecisionTable) -> DecisionTable:
     headers = [column.header for column in table.columns]
     stated = [found[1] or found[2] for line in (*titles, *headers) if (found := _STATED_HIT.search(line))]
     stated += [cell for column in table.columns if column.words == "hit policy" for cell in column.cells if cell]
-    if hit_policy((first := table.columns[0]).header):
+    if hit_policy((first := table.columns[0]).header) and not table.is_lettered:
         below = replace(first, cells=first.cells[1:])
         if first.cells[0] in ("", first.header) and below.is_numbered:
             table = table.with_allowed_values()
@@ -197,6 +202,9 @@ def _with_policy(table: DecisionTable) -> DecisionTable:
                 f"{table.name}: a table of the kind {text!r} cannot be imported; kbref reads one of the hit policies "
                 "unique, first, any, priority, and collect with sum, min, max or count"
             )
+    if first.header in stated:
+        # The column of the rules' numbers goes by that name, and not by the letter.
+        table = replace(table, columns=[replace(table.columns[0], header="#"), *table.columns[1:]])
     return replace(table, policy=next(iter(policies), None) or "first")
 
 

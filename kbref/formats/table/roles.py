@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from kbref.errors import InputError, InputWarning
 from kbref.formats.table.cells import is_anything, is_open
-from kbref.formats.table.decision import hit_policy
 from kbref.formats.table.grid import ANSWER, OWN_HEADERS
 from kbref.formats.table.layout import DecisionTable, SheetColumn
 from kbref.logic.columns import folded
@@ -121,7 +120,7 @@ def is_notes(column: SheetColumn) -> bool:
 
 
 def _is_row_number(column: SheetColumn) -> bool:
-    return column.at == 0 and column.is_numbered and bool(column.words in ("", "id") or hit_policy(column.header))
+    return column.at == 0 and column.is_numbered and column.words in ("", "id")
 
 
 def _may_be_tested(column: SheetColumn) -> bool:
