@@ -162,6 +162,7 @@ WINDOW = "SELECT CASE WHEN SUM(a) OVER (PARTITION BY id) > 9 AND id IN (SELECT i
         (SCORE, ("b: 3", "b: 4"), "b, 3", "b, 4"),
         (SCORE, ("0.5 * c", "0.5 * c + cases(d > 1: 2)"), "* c ", "* c\n     + CASE WHEN d > 1 THEN 2 ELSE 0 END "),
         ("SELECT 1 AS one, CASE WHEN a > 1 THEN 'p' END AS y FROM t", ("a > 1", "a > 2"), "a > 1", "a > 2"),
+        ("SELECT a + 2 * b AS y FROM t", (" + 2 * b", ""), " + 2 * b", ""),
         (NESTED, ("a > 1", "a > 3"), "a > 1", "a > 3"),
         (WINDOW, ("> 9", "> 12"), "> 9", "> 12"),
         ("where a>1 or b>1", ("b > 1", "b > 1, not flag"), "b>1", "b>1 and not flag"),

@@ -27,7 +27,17 @@ from kbref.formats.sql.importing.conditions import Translator
 from kbref.formats.sql.importing.numbers import UNKNOWN, is_number
 from kbref.formats.sql.importing.script import Script
 from kbref.formats.sql.importing.selects import Names
-from kbref.formats.sql.importing.values import Refused, Unclear, Untranslatable, branches, constant, has_labels, is_null
+from kbref.formats.sql.importing.values import (
+    Refused,
+    Unclear,
+    Untranslatable,
+    branches,
+    column_name,
+    constant,
+    has_labels,
+    is_null,
+    results,
+)
 from kbref.formats.sql.query import NULL_LABEL
 from kbref.logic.conditions import Condition, Name
 from kbref.logic.directives import Directive
@@ -174,7 +184,8 @@ def _rules(
     node: exp.Expr, choice: Choice, target: str | None, purpose: Purpose, translator: Translator, is_amount: bool
 ) -> tuple[RuleBase, list[Answer]]:
     """Those that answer, without the concepts and named values beneath them."""
-    if not choice.is_filter and is_number(node) and (is_amount or not has_labels(node)):
+    may_be_number = is_number(node) or all(column_name(one) is not None or is_null(one) for one in results(node))
+    if not choice.is_filter and (may_be_number if is_amount else is_number(node) and not has_labels(node)):
         if purpose.risk:
             target = purpose.target
         is_free = choice.alias and choice.name != (target or "").lower()
