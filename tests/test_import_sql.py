@@ -183,7 +183,7 @@ def test_what_rules_cannot_look_into_is_a_column_that_is_named(kbref, sql, named
         ("WITH s AS (SELECT my_days(a) / 7 AS x FROM t) SELECT * FROM s WHERE x > 1", "x > 1"),
         ("WITH s AS (SELECT a, 1 AS x FROM t) SELECT * FROM u LEFT JOIN s USING (a) WHERE x > 0", "x > 0"),
         ("TRIM(LOWER(plan)) IN ('a', 'b ')", "plan in (a, b)"),
-        ("EXTRACT(YEAR FROM d) > 2023", "d >= 2024-01-01"),
+        ("EXTRACT(YEAR FROM d) > 2023", 'd >= "2024-01-01"'),
         ("EXTRACT(QUARTER FROM d) = 4", "month(d) in (10, 11, 12)"),
     ],
     ids=lambda text: text[:30],

@@ -13,7 +13,6 @@ from kbref.formats.shared.purpose import Purpose, actions_hint
 @click.option("--from", "kind", type=click.Choice(READABLE), help="The format, where the suffix does not tell.")
 @click.option("-o", "--output", type=options.OUTPUT, help="The rule file to write, in place of stdout.")
 @click.option("--dialect", type=click.Choice(DIALECTS), default="duckdb", show_default=True, help="SQL: the engine.")
-@click.option("--rule", metavar="ALIAS", help="SQL: which computed column, `where`, or the line of a CASE.")
 @click.option("--target", metavar="COLUMN", help="The label column: the CASE or the column that holds the answers.")
 @click.option("--rule", metavar="ALIAS", help="Which table, output or predicate; in SQL a column, `where` or a line.")
 @click.option("--conditions", metavar="A,B", help="Tables: the columns that are tested; the others are left out.")
