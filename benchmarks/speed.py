@@ -181,16 +181,18 @@ def entry_points(report: Report) -> None:
 
 
 def kinds(report: Report) -> None:
-    """Other kinds of table, from CSV"""
-    lines = {line.split()[0]: line for line in COMMANDS if "rows.csv" in line}
+    """Other kinds of table, in CPU time. Commands read CSV"""
+    lines = {line.split()[0]: line for line in COMMANDS if "rows.csv" in line and "refine" not in line}
+    names = [PREDICT, "Theory.score", "RuleFeatures.fit_transform", "violations", "synthesize", "perturb"]
 
     def row(name: str) -> list[str]:
-        costs = (
-            command(written(**kind), lines[name]) if name in lines else call(name, kind) for kind in KINDS.values()
-        )
-        return [seconds(cost.wall) for cost in costs]
+        folders = [written(**kind) for kind in KINDS.values()]
+        if name in lines:
+            return [seconds(command(folder, lines[name]).cpu) for folder in folders]
+        chosen = report.chosen(names)
+        return [seconds(calls(folder, *chosen)[chosen.index(name)].cpu) for folder in folders]
 
-    report.code_table(["", *KINDS], [*lines, *(name for name in ENTRY_POINTS if name not in (*CORE[:2], FIT))], row)
+    report.code_table(["", *KINDS], [*lines, *names], row)
 
 
 def network(_: Report) -> None:

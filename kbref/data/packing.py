@@ -32,6 +32,9 @@ def packed(array: pa.Array, notation: Notation | None) -> pa.Array:
 
 
 def _numbers(array: pa.Array, notation: Notation) -> pa.Array | None:
+    is_usual = "," not in (notation.decimal, notation.likely_decimal) and not notation.doubt_points
+    if is_usual and (plain := plain_numbers(array)) is not None and not np.isnan(plain).any():
+        return None if codes_among(array, plain).any() else from_numpy(plain)
     texts = tidied(array)
     present = ~to_numpy(pc.is_in(texts, from_texts(list(MISSING_MARKERS)))) & to_numpy(texts.is_valid())
     texts = texts if present.all() else texts.filter(from_numpy(present))

@@ -123,7 +123,8 @@ def second_currency(texts: pa.Array) -> np.ndarray:
 def codes_among(texts: pa.Array, values: np.ndarray) -> np.ndarray:
     """Where reading these digits as a number would lose some."""
     found = (values == np.floor(values)) & (to_numpy(pc.starts_with(texts, "0")) | (np.abs(values) >= 1e14))
-    found[found] = matches(texts.filter(from_numpy(found)), f"^{CODE}$")
+    if found.any():
+        found[found] = matches(texts.filter(from_numpy(found)), f"^{CODE}$")
     return found
 
 

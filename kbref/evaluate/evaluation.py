@@ -151,7 +151,8 @@ class Evaluation:
 
     def truth_values(self, condition: Condition, unknown: float = np.nan) -> np.ndarray:
         """For each row, 1 where the condition is true, 0 where it is false, and else `unknown`."""
-        return np.where(self.holds(condition), 1.0, np.where(self.holds(condition, False), 0.0, unknown))
+        holds, fails = self.holds(condition), self.holds(condition, False)
+        return holds.astype(float) if (known := holds | fails).all() else np.where(known, holds, float(unknown))
 
     def answers_with(self, changed: Mapping[str, Sequence[Rule]]) -> Answers:
         """The answers if some heads had other rules. New heads come first, and at most one is not new."""

@@ -4,13 +4,13 @@ Nothing in a table says when a cell was written, so a leak is told by its shape:
 nearly without fail, in a table where such certainty is unusual.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from kbref.data.column import Column
-from kbref.data.dataset import UNLABELLED, Dataset
+from kbref.data.dataset import Dataset
 from kbref.evaluate.bits import unpack
 from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.rules import RuleBase
@@ -44,9 +44,9 @@ def find_leaks(rules: RuleBase, dataset: Dataset, names: Sequence[str]) -> dict[
     settings, sizes = tuning().evidence, dataset.class_sizes
     by_class = (np.flatnonzero(dataset.labels == label) for label in np.flatnonzero(sizes))
     sample = dataset.take(np.concatenate([rows[:: len(rows) // SCREENED_ROWS + 1] for rows in by_class]))
-    signs = {name: found for name in names if (found := _suspect_signs(sample, name))}
+    signs = _suspect_signs(sample, names)
     if len(sample) < sizes.sum():
-        signs = {name: found for name in signs if (found := _suspect_signs(dataset, name))}
+        signs = _suspect_signs(dataset, signs)
     if not signs:
         return {}
 
@@ -133,35 +133,41 @@ def _rows(column: Column, sign: Sign) -> np.ndarray:
     return np.asarray(((first <= codes) & (codes <= last)) != (sign.kind in ("unusual", "amount")))
 
 
-def _suspect_signs(dataset: Dataset, name: str) -> list[Sign]:
-    known = dataset.labels != UNLABELLED
-    column, labels = dataset.table.column(name), dataset.labels[known]
-    found = _signs(column.take(np.flatnonzero(known)) if not known.all() else column, labels, dataset.class_sizes)
-    return [sign for sign in found if _is_suspect(sign, dataset.class_sizes)]
+def _suspect_signs(dataset: Dataset, names: Iterable[str]) -> dict[str, list[Sign]]:
+    """For those of the columns that have any."""
+    if not (names := list(names)):
+        return {}
+    known, sizes = dataset.labelled(), dataset.class_sizes
+    classes = {label: np.flatnonzero(known.labels == label) for label in map(int, np.flatnonzero(sizes))}
+    signs = {name: _signs(known.table.column(name), classes, sizes) for name in names}
+    return {name: found for name in names if (found := [sign for sign in signs[name] if _is_suspect(sign, sizes)])}
 
 
-def _signs(column: Column, labels: np.ndarray, sizes: np.ndarray) -> Iterator[Sign]:
+def _signs(column: Column, classes: Mapping[int, np.ndarray], sizes: np.ndarray) -> Iterator[Sign]:
     """For each class: the cell being empty or filled, its likeliest values, all but the usual value, and two cuts."""
     codes, is_number = _codes(column), _is_number(column)
     totals = np.bincount(codes)
+    stretches = [np.cumsum(totals[1:][::step]) for step in (1, -1)]
 
     def spelled(code: int) -> str:
         level = column.take(np.array([np.argmax(codes == code)])).cells()[0].as_py()
         return repr(level) if not is_number and isinstance(level, str) else str(level)
 
-    for label in map(int, np.flatnonzero(sizes)):
-        hits = np.bincount(codes[labels == label], minlength=len(totals))
+    for label, rows in classes.items():
+        hits = np.bincount(codes[rows], minlength=len(totals))
+        others = totals - hits
         yield Sign("blank", "an empty cell", label, hits[0], totals[0])
         yield Sign("blank", "any value at all", label, sizes[label] - hits[0], len(codes) - totals[0])
         # Among numbers, a value with no other class beyond it is the end of a tail.
         is_common = sizes[label] > sizes.sum() * tuning().evidence.rare_class
-        last_other = np.flatnonzero(totals - hits).max(initial=0) if is_number and is_common else len(totals)
-        tried = np.argsort(-hits * (hits > totals / 2))[:VALUES_TRIED]
+        last_other = np.flatnonzero(others).max(initial=0) if is_number and is_common else len(totals)
+        tried = np.flatnonzero(hits > others)
+        tried = tried[np.argsort(-hits[tried], kind="stable")[:VALUES_TRIED]]
         found = [
             (code, Sign("cut" if code > last_other else "value", "the value", label, hits[code], totals[code]))
             for code in tried[tried > 0]
         ]
-        if usual := int((totals - hits).argmax()):
+        if usual := int(others.argmax()):
             kind = "amount" if is_number and len(totals) > MOST_CODES else "unusual"
             found.append(
                 (usual, Sign(kind, "anything but", label, sizes[label] - hits[usual], len(codes) - totals[usual]))
@@ -169,18 +175,28 @@ def _signs(column: Column, labels: np.ndarray, sizes: np.ndarray) -> Iterator[Si
         for code, sign in sorted(found, key=lambda pair: -pair[1].hits):
             if _is_suspect(sign, sizes):
                 yield sign._replace(words=f"{sign.words} {spelled(code)}", span=(code, code))
-        for words, step in (("a low value", 1), ("a high value", -1)) if is_number else ():
-            own, rows = (np.cumsum(counts[1:][::step]) for counts in (hits, totals))
-            if len(own):
-                # The longest stretch that is nearly pure, and the best division of the two sides.
-                for cost in (1 / tuning().evidence.leak_errors, 1):
-                    best = int((own - cost * (rows - own)).argmax())
-                    span = (1, best + 1) if step > 0 else (len(own) - best, len(own))
-                    yield Sign("cut", words, label, own[best], rows[best], span)
+        if is_number and len(totals) > 1:
+            yield from _cuts(label, hits[1:], stretches)
+
+
+def _cuts(label: int, hits: np.ndarray, stretches: Sequence[np.ndarray]) -> Iterator[Sign]:
+    """From each end: the longest stretch that is nearly pure, and the best division of the two sides.
+
+    `stretches` has the rows up to each code, from either end. The best one stops at a row of the class.
+    """
+    present = np.flatnonzero(hits > 0)
+    for words, step, totals in zip(("a low value", "a high value"), (1, -1), stretches, strict=True):
+        stops = present if step > 0 else len(hits) - 1 - present[::-1]
+        stops = stops if len(stops) and not stops[0] else np.append(0, stops)
+        own, rows = np.cumsum(hits[::step][stops]), totals[stops]
+        for cost in (1 / tuning().evidence.leak_errors, 1):
+            best = int((own - cost * (rows - own)).argmax())
+            span = (1, int(stops[best]) + 1) if step > 0 else (len(hits) - int(stops[best]), len(hits))
+            yield Sign("cut", words, label, own[best], rows[best], span)
 
 
 def _is_suspect(sign: Sign, sizes: np.ndarray) -> bool:
-    return _is_certain(sign, sizes) or _is_noisy_copy(sign, sizes)
+    return sign.hits > sign.rows / 2 and (_is_certain(sign, sizes) or _is_noisy_copy(sign, sizes))
 
 
 def _is_noisy_copy(sign: Sign, sizes: np.ndarray) -> bool:

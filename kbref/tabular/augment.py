@@ -11,9 +11,9 @@ from kbref.errors import InputError, InputWarning
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.labels import typed_labels
 from kbref.logic.answers import answer_gates
-from kbref.logic.conditions import Lacking
+from kbref.logic.conditions import Lacking, Name
 from kbref.logic.expressions import Named
-from kbref.logic.gates import Gate, Node
+from kbref.logic.gates import Gate, Literal, Node, literals
 from kbref.logic.rules import RuleBase
 from kbref.syntax.document import Document
 from kbref.tabular.mosaic import Mosaic
@@ -84,9 +84,10 @@ def perturb(
     # Putting a cell back can change a condition that reads it together with another, hence the rounds.
     settled = False
     while not settled:
-        new, before = mosaic.evaluate(donors.copy()), donors.copy()
+        new = mosaic.evaluate(before := donors.copy(order="F"))
         for atom in atoms:
-            changed = new.truth_values(atom, -1) != mosaic.real.truth_values(atom, -1)[own]
+            holds, fails = (np.tile(mosaic.real.holds(atom, side), copies) for side in (True, False))
+            changed = np.flatnonzero((new.holds(atom) != holds) | (new.holds(atom, False) != fails))
             donors[np.ix_(changed, mosaic.slots_of(atom))] = own[changed, None]
         for amount in amounts:
             now, was = new.facts.values(amount), mosaic.real.facts.values(amount)[own]
@@ -116,34 +117,40 @@ def _draw(mosaic: Mosaic, label: str, count: int, random: np.random.Generator) -
     """The donors of up to `count` rows that get this label beyond doubt."""
     rules = mosaic.real.rules
     goal = answer_gates(rules)[label]
+    needed = rules.only(literal.atom.name for literal in literals(goal) if isinstance(literal.atom, Name))
     found = np.empty((0, mosaic.slots), np.intp)
     for _ in range(DRAWS):
         if len(found) >= count:
             break
         donors = random.integers(mosaic.real.facts.rows, size=(max(count, 64), mosaic.slots))
+        wrong = np.arange(len(donors))
         for mendings in range(MENDING_ROUNDS + 1):
-            state = mosaic.evaluate(donors.copy())
-            good = state.rows(goal)
-            if good.all() or mendings == MENDING_ROUNDS:
+            state = mosaic.evaluate(donors[wrong], needed)
+            is_wrong = ~state.rows(goal)
+            if is_wrong.any() and mendings < MENDING_ROUNDS:
+                for literal, rows in _to_mend(state, goal, is_wrong, random).items():
+                    mosaic.redraw(donors, wrong[rows], literal, random)
+            if not len(wrong := wrong[is_wrong]):
                 break
-            _mend(mosaic, state, goal, donors, random)
-        found = np.concatenate([found, donors[good]])
+        found = np.concatenate([found, np.delete(donors, wrong, axis=0)])
     return found[:count]
 
 
-def _mend(mosaic: Mosaic, state: Evaluation, goal: Node, donors: np.ndarray, random: np.random.Generator) -> None:
-    """Picks for each row some failing conditions that would make the goal hold, and redraws their cells."""
+def _to_mend(
+    state: Evaluation, goal: Node, wrong: np.ndarray, random: np.random.Generator
+) -> dict[Literal, np.ndarray]:
+    """Picks for each wrong row some failing conditions that would make the goal hold."""
 
-    def lacking(gate: Gate[Node], rows: np.ndarray) -> np.ndarray:
+    def lacking(gate: Gate[Node], reached: np.ndarray) -> np.ndarray:
         """The parts that hold count first. Of the others, as many as are still needed are picked at random."""
-        held = np.stack([state.rows(part) for part in gate.parts], axis=1)
-        order = np.argsort(random.random(held[rows].shape) - held[rows], axis=1)
+        rows, held = np.flatnonzero(reached), np.stack([state.rows(part) for part in gate.parts])
+        draws = random.random((len(rows), len(held)))
+        if gate.kind == "and":
+            return reached & ~held
+        order = np.argsort(draws - held[:, rows].T, axis=1)
         weights, picked = np.array(gate.weights)[order], np.zeros_like(held)
-        picked[np.flatnonzero(rows)[:, None], order] = weights.cumsum(axis=1) - weights < gate.threshold
-        return (picked & ~held).T
+        picked[order, rows[:, None]] = weights.cumsum(axis=1) - weights < gate.threshold
+        return picked & ~held
 
-    for literal, rows in passed_down(state.rules, goal, ~state.rows(goal), lacking).items():
-        if state.rules.columns_of(literal.atom) and len(suitable := np.flatnonzero(mosaic.real.rows(literal))):
-            donors[np.flatnonzero(rows)[:, None], mosaic.slots_of(literal.atom)] = random.choice(
-                suitable, (int(rows.sum()), 1)
-            )
+    reached = passed_down(state.rules, goal, wrong, lacking)
+    return {literal: rows for literal, rows in reached.items() if rows.any() and state.rules.columns_of(literal.atom)}

@@ -1,6 +1,7 @@
 """The theory's concepts, and how near each came to holding, as columns for any model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import cache, partial, reduce
 from pathlib import Path
 from typing import Any, Self, final
 
@@ -11,17 +12,21 @@ from sklearn.utils.validation import check_is_fitted
 from kbref.data.frames import table_from_frame
 from kbref.errors import InputError
 from kbref.evaluate.binding import warn_of_absent_values
+from kbref.evaluate.bits import unpack
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.facts import Facts
-from kbref.logic.conditions import Compare, Name, signed
-from kbref.logic.fold import fold_rules
-from kbref.logic.gates import Gate, Literal, Node
+from kbref.logic.conditions import Compare, Name
+from kbref.logic.fold import fold_rules, needed_sides
+from kbref.logic.gates import Gate, Literal
 from kbref.logic.risks import curves
 from kbref.tabular.rows import evaluate, extended
 from kbref.theory import Theory
 
 UNKNOWN_NEARNESS = 0.5
 NEAREST_MISS = 0.999
+STRETCH = 1 << 14
+# The nearest few parts of a count are found by insertion, which beats sorting each row.
+MOST_INSERTED = 10
 
 
 @final
@@ -64,8 +69,7 @@ class RuleFeatures(TransformerMixin, BaseEstimator):
         evaluation = evaluate(self.theory_.document, table, rules)
         columns = [evaluation.truth_values(Name(head), self.unknown) for head in rules.concepts]
         if self.nearness:
-            near = _nearness(evaluation, self.spreads_)
-            columns += [near(Literal(Name(head))) for head in rules.concepts]
+            columns += list(_nearness(evaluation, self.spreads_))
         columns += [*map(evaluation.value, rules.definitions), *evaluation.risks.values()]
         return extended(X, dict(zip(self._added(), columns, strict=True)), self.keep)
 
@@ -95,31 +99,53 @@ def _gaps(atom: Compare, facts: Facts) -> np.ndarray:
 
 
 def _spread(gaps: np.ndarray) -> float:
-    finite = gaps[np.isfinite(gaps)]
+    finite = gaps if (known := np.isfinite(gaps)).all() else gaps[known]
     return (float(finite.std()) if len(finite) else 0.0) or 1.0
 
 
-def _nearness(evaluation: Evaluation, spreads: Mapping[Compare, float]) -> Callable[[Node], np.ndarray]:
+def _nearness(evaluation: Evaluation, spreads: Mapping[Compare, float]) -> np.ndarray:
+    """Concepts down and rows across. A stretch of rows is worked out at a time, so that it stays in the cache."""
+    rules, facts = evaluation.rules, evaluation.facts
+    values, bits = cache(facts.values), cache(evaluation.bits)
+
+    def leaf(start: int, stop: int, literal: Literal) -> np.ndarray:
+        (atom, positive), words = literal, slice(start // 64, -(-stop // 64))
+        holds, fails = (unpack(bits(Literal(atom, side))[words], stop - start) for side in (positive, not positive))
+        if isinstance(atom, Compare):
+            with np.errstate(invalid="ignore"):
+                near = values(atom.left)[start:stop] - values(atom.right)[start:stop]
+            near = np.maximum(np.fmin(np.exp(np.abs(near) / -spreads[atom]), NEAREST_MISS), holds)
+        else:
+            near = holds.astype(float)
+        return near if (known := holds | fails).all() else np.where(known, near, UNKNOWN_NEARNESS)
+
+    sides = needed_sides(rules, [(head, True) for head in rules.concepts])
+    found = np.empty((len(rules.concepts), facts.rows))
+    for start in range(0, facts.rows, STRETCH):
+        stop = min(start + STRETCH, facts.rows)
+        near = fold_rules(rules, partial(leaf, start, stop), partial(_combined, stop - start), sides)
+        for own, head in zip(found, rules.concepts, strict=True):
+            own[start:stop] = near(Literal(Name(head)))
+    return found
+
+
+def _combined(rows: int, gate: Gate[np.ndarray]) -> np.ndarray:
     """A gate is as near as the mean of its nearest parts, as many as reach its threshold."""
-
-    def leaf(literal: Literal) -> np.ndarray:
-        values = evaluation.truth_values(signed(*literal), UNKNOWN_NEARNESS)
-        if not isinstance(literal.atom, Compare):
-            return values
-        closeness = np.exp(-np.abs(_gaps(literal.atom, evaluation.facts)) / spreads[literal.atom])
-        return np.where(values == 0, np.fmin(closeness, NEAREST_MISS), values)
-
-    def combine(gate: Gate[np.ndarray]) -> np.ndarray:
-        if gate.kind in ("true", "false"):
-            return np.full(evaluation.facts.rows, float(gate.kind == "true"))
-        parts, weights = np.stack(gate.parts), np.array(gate.weights)
-        # No sorting is needed where one part is enough, or where every point counts.
-        if gate.kind == "or":
-            return parts.max(axis=0)
-        if gate.threshold == gate.total:
-            return (parts * weights[:, None]).sum(axis=0) / gate.total
-        order = np.argsort(-parts, axis=0)
-        shares = np.diff(np.minimum(weights[order].cumsum(axis=0), gate.threshold), axis=0, prepend=0)
-        return (np.take_along_axis(parts, order, axis=0) * shares).sum(axis=0) / gate.threshold
-
-    return fold_rules(evaluation.rules, leaf, combine)
+    if gate.kind in ("true", "false"):
+        return np.full(rows, float(gate.kind == "true"))
+    # No sorting is needed where one part is enough, or where every point counts.
+    if gate.kind == "or":
+        return reduce(np.maximum, gate.parts)
+    if gate.threshold == gate.total:
+        return reduce(np.add, (part if weight == 1 else part * weight for weight, part in gate.inputs)) / gate.total
+    if set(gate.weights) == {1} and gate.threshold <= MOST_INSERTED:
+        nearest: list[np.ndarray] = []
+        for part in gate.parts:
+            for at, other in enumerate(nearest):
+                nearest[at], part = np.maximum(other, part), np.minimum(other, part)
+            nearest = [*nearest, part][: gate.threshold]
+        return reduce(np.add, nearest) / gate.threshold
+    parts, weights = np.stack(gate.parts), np.array(gate.weights)
+    order = np.argsort(-parts, axis=0)
+    shares = np.diff(np.minimum(weights[order].cumsum(axis=0), gate.threshold), axis=0, prepend=0)
+    return (np.take_along_axis(parts, order, axis=0) * shares).sum(axis=0) / gate.threshold

@@ -9,7 +9,11 @@ from kbref.data.frames import column_from_values
 from kbref.data.table import Table
 from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.conditions import Atom, Letter, letters_between
+from kbref.logic.gates import Literal
+from kbref.logic.rules import RuleBase
 from kbref.tabular.rows import rearranged
+
+MOST_ROWS_REMEMBERED = 100_000_000
 
 
 @final
@@ -21,6 +25,7 @@ class Mosaic:
 
     def __init__(self, real: Evaluation) -> None:
         self.real = real
+        self._suitable: dict[Literal, np.ndarray] = {}
         table, sequence = real.facts.table, real.rules.sequence
         self.sequence = sequence and table.find(sequence[0])
         self._letters = np.empty((len(table), 0), "U1")
@@ -44,7 +49,17 @@ class Mosaic:
         reads_letters = self.sequence and atom.measures and self.slot(self.sequence) in slots
         return [*slots, *range(len(self.real.facts.table.names), self.slots)] if reads_letters else slots
 
-    def evaluate(self, donors: np.ndarray) -> Evaluation:
+    def redraw(self, donors: np.ndarray, rows: np.ndarray, literal: Literal, random: np.random.Generator) -> None:
+        """Gives these rows the cells of real rows on which the literal holds, if there are any."""
+        if (suitable := self._suitable.get(literal)) is None:
+            suitable = np.flatnonzero(self.real.rows(literal)).astype(np.min_scalar_type(self.real.facts.rows))
+            if len(self._suitable) * self.real.facts.rows < MOST_ROWS_REMEMBERED:
+                self._suitable[literal] = suitable
+        if len(suitable):
+            donors[rows[:, None], self.slots_of(literal.atom)] = random.choice(suitable, (len(rows), 1))
+
+    def evaluate(self, donors: np.ndarray, rules: RuleBase | None = None) -> Evaluation:
+        """`rules` may be some of the real ones."""
         real = self.real.facts.table
 
         def make(name: str) -> Column:
@@ -53,7 +68,7 @@ class Mosaic:
             return real.column(name).take(donors[:, self.slot(name)])
 
         return Evaluation.of(
-            self.real.rules, Table({name: name for name in real.names}, real.source, len(donors), make)
+            rules or self.real.rules, Table({name: name for name in real.names}, real.source, len(donors), make)
         )
 
     def rows(self, original: Any, donors: np.ndarray, without: str | None = None) -> Any:
