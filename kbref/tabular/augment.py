@@ -88,7 +88,7 @@ def perturb(
         for atom in atoms:
             holds, fails = (np.tile(mosaic.real.holds(atom, side), copies) for side in (True, False))
             changed = np.flatnonzero((new.holds(atom) != holds) | (new.holds(atom, False) != fails))
-            donors[np.ix_(changed, mosaic.slots_of(atom))] = own[changed, None]
+            donors[changed[:, None], mosaic.slots_of(atom)] = own[changed, None]
         for amount in amounts:
             now, was = new.facts.values(amount), mosaic.real.facts.values(amount)[own]
             changed = ~np.isclose(now, was, rtol=0, atol=0, equal_nan=True)
