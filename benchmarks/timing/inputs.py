@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from benchmarks.planted import HEADER, TOP, plant
+from benchmarks.planted import HEADER, plant
+from benchmarks.theories import TOP
 from benchmarks.timing.plain_sql import named_concepts, one_case
 from kbref import Theory
 

@@ -5,7 +5,7 @@ People write it in two ways, and the engine plans them differently, so both are 
 
 from collections.abc import Callable
 
-from benchmarks.planted import COMPARISONS, LEVELS, TOP, Condition, Rule, Theory
+from benchmarks.theories import COMPARISONS, LEVELS, TOP, Condition, Rule, Theory
 
 # Gives the SQL that stands for a concept, or for a yes/no column.
 Spelling = Callable[[str], str]
