@@ -66,6 +66,6 @@ def test_a_file_in_blocks_reads_as_it_does_whole(kbref, monkeypatch, seed):
 def test_a_revision_is_the_same_when_few_views_are_kept(kbref, monkeypatch):
     line = ("refine", *example_files("heart"), "--method", "neither", "-o", "o.kb")
     expected = kbref.json(*line)
-    monkeypatch.setattr(views, "LARGE_BYTES", 1_000)
+    monkeypatch.setattr(views, "MANY_ROWS", 100)
     monkeypatch.setattr(views, "MOST_BYTES", 5_000)
     assert kbref.json(*line) == expected

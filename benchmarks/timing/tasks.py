@@ -141,7 +141,7 @@ TASKS: dict[str, Callable[[Case], Callable]] = {
     "Theory.predict": lambda case: partial(case.old.predict, case.X),
     "the exported Python function": exported,
     **{f"`Theory.predict`, {name}": partial(on_single_rows, form) for name, form in ROW_FORMS.items()},
-    "Theory.score": lambda case: partial(case.old.score, case.X.assign(label=case.y)),
+    "Theory.score": lambda case: partial(case.old.score, pd.concat([case.X, case.y], axis=1)),
     "RuleRefiner.fit": lambda case: partial(kbref.RuleRefiner(case.old, random_state=0).fit, case.X, case.y),
     "RuleRefiner.predict_proba": lambda case: partial(
         kbref.RuleRefiner(case.old, max_edits=0).fit(case.X[:500], case.y[:500]).predict_proba, case.X

@@ -26,7 +26,7 @@ from kbref.logic.scalars import MISSING_MARKERS
 _QUOTE, _LINE_FEED, _RETURN = b'"\n\r'
 _CODED = pa.dictionary(pa.int32(), TEXT)
 # What Arrow parses at a time. More would not fit in a core's cache.
-_PART_BYTES = 1 << 20
+_PART_BYTES = 1 << 19
 _PROBED_ROWS = 1_000
 
 
@@ -97,7 +97,7 @@ class Block(Sequence[pa.Array]):
         """With no forms, all columns as text."""
         names = [str(at) for at in range(len(self))]
         kept = {names[at]: form for at, form in forms.items()} or dict.fromkeys(names, TEXT)
-        size = _PART_BYTES * (1 + len(names) // 500)
+        size = _PART_BYTES * (1 + len(names) // 250)
         table = pyarrow.csv.read_csv(
             pa.BufferReader(self._raw),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=size, skip_rows=self._skipped, column_names=names),
@@ -173,7 +173,8 @@ def _last_row_end(view: np.ndarray) -> int:
     tail = tail if (tail == _LINE_FEED).any() else view
     breaks = np.flatnonzero(tail == _LINE_FEED)
     breaks = breaks if len(breaks) else np.flatnonzero(tail == _RETURN)
-    later = np.flatnonzero(tail == _QUOTE)
-    quotes = _count(view, _QUOTE) - len(later) + later.searchsorted(breaks)
+    quotes = np.flatnonzero(tail == _QUOTE).searchsorted(breaks)
+    if len(breaks) and np.ptp(quotes % 2):  # some lines end inside a cell, and the earlier quotes tell which
+        quotes += _count(view[: -len(tail)], _QUOTE)
     ends = breaks if (quotes % 2).all() else breaks[quotes % 2 == 0]
     return int(len(view) - len(tail) + ends[-1] + 1) if len(ends) else 0

@@ -146,8 +146,10 @@ class Cells:
             return ColumnType("date", (form,) if form else ())
         first = {text.lower() for text in texts[:50].to_pylist()}
         if first <= TRUTH.keys() and not first <= {"0", "1"}:
-            counts = pc.value_counts(texts.take(from_numpy(slots[slots >= 0]))).to_pylist()
-            if pair := spellings.yes_no_spellings({entry["values"]: entry["counts"] for entry in counts}):
+            distinct = texts.dictionary_encode()
+            rows = np.bincount(slots[slots >= 0] if self.has_gaps else slots, minlength=len(texts))
+            counts = np.bincount(to_numpy(distinct.indices), rows).astype(int).tolist()
+            if pair := spellings.yes_no_spellings(dict(zip(distinct.dictionary.to_pylist(), counts, strict=True))):
                 return ColumnType("yes/no", pair)
         if arrays.matches(texts[:50], r"(?i)^(\W*\d|\W?inf)").mean() >= 0.5:
             best = self._number_readings[0]

@@ -102,7 +102,7 @@ class Column:
 
     def missing(self) -> np.ndarray:
         if not self._whole.cells.has_gaps:
-            return self._views.get("missing", lambda: nowhere(len(self)))
+            return nowhere(len(self))
         return self._view("missing", lambda: self._whole.cells.missing)
 
     def is_untidy(self) -> bool:

@@ -9,9 +9,9 @@ import numpy as np
 
 Array = TypeVar("Array", bound=np.ndarray | None)
 
-# Two million numbers. Below that, all of a table's views fit beside it.
-LARGE_BYTES = 16 << 20
-MOST_BYTES = 384 << 20
+# With fewer rows, all of a table's views fit beside it.
+MANY_ROWS = 2_000_000
+MOST_BYTES = 320 << 20
 
 _large: dict[tuple["weakref.ref[Views]", str], tuple[int, int]] = {}  # each array's id and size, the latest last
 _lock = threading.Lock()
@@ -26,7 +26,7 @@ class Views:
         if (array := self._arrays.get(key, self)) is self:
             array = self._arrays[key] = make()
         # An array in Arrow's memory is the stored column itself.
-        if array is not None and array.nbytes >= LARGE_BYTES and array.flags.owndata:
+        if array is not None and len(array) >= MANY_ROWS and array.flags.owndata:
             _note_use(self, key, array)
         return array
 
