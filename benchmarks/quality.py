@@ -5,20 +5,24 @@ The defaults were chosen on planted seeds from 1000 up, on other draws of the sp
 """
 
 import sys
-from collections.abc import Iterator
-from unittest import mock
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from benchmarks import tables
 from benchmarks.peers import ensemble_risk
-from benchmarks.planted import plant
+from benchmarks.planted import KINDS, OTHER_KINDS, plant
 from benchmarks.revising import PEERS, Case, header, row
 from kbref import LimitError, RuleNetwork, Theory
 
-SPLICE_SPLITS, PLANTED_RUNS, TABLE_SPLITS, RECALL_RUNS = range(5), range(100, 120), range(4), range(10)
-SPLICE_ROWS, PLANTED_ROWS, TABLE_ROWS = (100, 900), (300, 1_000), (100, 1_000)
+SPLICE_SPLITS, PLANTED_RUNS, RECALL_RUNS = range(5), range(100, 120), range(10)
+SPLICE_ROWS, PLANTED_ROWS = (100, 900), (300, 1_000)
 FAULTS = 4
+# Two swaps already reach most of a theory's upper rules, so four faults of one such kind do not fit.
+OTHER_FAULTS, OTHER_ROWS, OTHER_RUNS = 2, 1_000, range(100, 106)
+TABLE_SPLITS, TEST_ROWS = {100: range(4), 1_000: range(2)}, 4_000
+CLASS_TABLES, CLASS_ROWS, CLASS_SPLITS = ("landsat", "segment", *tables.CLASSES_HELD_OUT), 1_000, range(3)
+SOYBEAN_FOLDS = 5
 RECALL = 0.8
 RECALL_TABLES = {"spambase": 1_000, "income": 3_000, "page_blocks": 3_000, "red_wine": 1_000}
 
@@ -29,22 +33,38 @@ def splice_cases(rows: int) -> list[Case]:
     return [Case.drawn(Theory.load(rules), frame, target, rows, seed, "accuracy") for seed in SPLICE_SPLITS]
 
 
-def planted_cases(rows: int, faults: int) -> Iterator[Case]:
-    for seed in PLANTED_RUNS:
-        made = plant(seed, rows, faults)
+def planted_cases(rows: int, faults: int, runs: range = PLANTED_RUNS, kinds: Sequence[str] = KINDS) -> Iterator[Case]:
+    for seed in runs:
+        made = plant(seed, rows, faults, kinds=kinds)
         theory = Theory.parse(made.given_rules)
         yield Case(theory, made.train, made.labels, made.test, made.test_labels, faulty_heads=made.faulty_heads)
 
 
+def planted_lines() -> Iterator[tuple[str, Iterator[Case]]]:
+    for faults in (FAULTS, 0):
+        for rows in PLANTED_ROWS:
+            yield f"{faults} faults, {rows:,} rows", planted_cases(rows, faults)
+    for kind in OTHER_KINDS:
+        yield (
+            f"{OTHER_FAULTS} times {kind}, {OTHER_ROWS:,} rows",
+            planted_cases(OTHER_ROWS, OTHER_FAULTS, OTHER_RUNS, [kind]),
+        )
+
+
+def drawn_cases(name: str, rows: int, splits: range) -> list[Case]:
+    rules, frame, target = tables.load(name)
+    return [Case.drawn(Theory.load(rules), frame, target, rows, seed, "macro_f1", TEST_ROWS) for seed in splits]
+
+
 def table_cases(rows: int) -> Iterator[tuple[str, list[Case]]]:
-    """Of each held-out table that is at hand and has rows enough."""
-    for name in tables.HELD_OUT:
-        try:
-            rules, frame, target = tables.load(name)
-        except FileNotFoundError:
-            continue
-        if len(frame) * 2 // 3 >= rows * 0.9:
-            yield name, [Case.drawn(Theory.load(rules), frame, target, rows, seed, "macro_f1") for seed in TABLE_SPLITS]
+    return ((name, drawn_cases(name, rows, TABLE_SPLITS[rows])) for name in tables.HELD_OUT)
+
+
+def class_cases() -> Iterator[tuple[str, list[Case]]]:
+    rules, frame, target = tables.load("soybean")
+    yield "soybean, error %", Case.folds(Theory.load(rules), frame, target, SOYBEAN_FOLDS, "accuracy")
+    for name in CLASS_TABLES:
+        yield f"{name}, macro-F1 %", drawn_cases(name, CLASS_ROWS, CLASS_SPLITS)
 
 
 def splice() -> None:
@@ -61,24 +81,50 @@ def planted() -> None:
     def figures(case: Case) -> list[float]:
         found = case.revised()
         heads = {edit.head for edit in found.edits}
-        share = len(case.faulty_heads & heads) / FAULTS if case.faulty_heads else np.nan
-        return [*case.comparisons(), case.figure_of(found.theory), len(found.edits), 100 * share, found.seconds]
+        share = len(case.faulty_heads & heads) / len(case.faulty_heads) if case.faulty_heads else np.nan
+        return [
+            *case.comparisons(),
+            case.figure_of(found.theory),
+            len(found.edits),
+            found.touched,
+            100 * share,
+            found.seconds,
+        ]
 
-    header("error %", "as given", *PEERS, "kbref", "edits", "faulty concepts edited %", "CPU s")
-    for faults in (FAULTS, 0):
-        for rows in PLANTED_ROWS:
-            row(f"{faults} faults, {rows:,} rows", map(figures, planted_cases(rows, faults)), 2)
+    names = "edits", "conditions touched", "faulty concepts edited %", "CPU s"
+    header("error %", "as given", *PEERS, "kbref", *names)
+    for name, cases in planted_lines():
+        row(name, map(figures, cases), 2)
 
 
 def real_tables() -> None:
     def figures(case: Case) -> list[float]:
         found = case.revised()
-        touched = sum(edit.conditions for edit in found.edits)
-        return [*case.comparisons(), case.figure_of(found.theory), len(found.edits), touched]
+        return [*case.comparisons(), case.figure_of(found.theory), found.touched, found.touched, found.concepts_kept]
 
-    for rows in TABLE_ROWS:
-        header(f"macro-F1 % from {rows:,} rows", "as given", *PEERS, "kbref", "edits", "conditions touched")
-        row("**mean**", [row(name, map(figures, cases)) for name, cases in table_cases(rows)])
+    for rows in TABLE_SPLITS:
+        header(
+            f"macro-F1 % from {rows:,} rows",
+            "as given",
+            *PEERS,
+            "kbref",
+            "conditions touched",
+            "most",
+            "concepts in use %",
+        )
+        lines = [row(name, map(figures, cases), most=[-2]) for name, cases in table_cases(rows)]
+        row("**all**", lines, most=[-2])
+
+
+def classes() -> None:
+    def figures(case: Case) -> list[float]:
+        found = case.revised()
+        each = found.touched / len(np.unique(case.labels))
+        return [*case.comparisons(), case.figure_of(found.theory), each, each, found.concepts_kept]
+
+    header("", "as given", *PEERS, "kbref", "conditions touched for each class", "most", "concepts in use %")
+    for name, cases in class_cases():
+        row(name, map(figures, cases), most=[-2])
 
 
 def recall() -> None:
@@ -104,24 +150,6 @@ def recall() -> None:
         row(f"{name}, {rows:,} rows{refused}", [run for run in runs if run] or [[np.nan] * len(names)])
 
 
-def ablation() -> None:
-    """The two halves of the default method, each alone."""
-
-    def figures(case: Case) -> list[float]:
-        # The search alone is no method of its own.
-        with mock.patch("kbref.methods.edit._network_may_help", return_value=False):
-            searched = case.revised()
-        return [case.figure_of(found.theory) for found in (case.revised(method="kbann"), searched)]
-
-    header("", "network alone", "search alone")
-    for rows in SPLICE_ROWS:
-        row(f"splice, {rows} rows, error %", map(figures, splice_cases(rows)))
-    for rows in PLANTED_ROWS:
-        row(f"{FAULTS} planted faults, {rows:,} rows, error %", map(figures, planted_cases(rows, FAULTS)))
-    for rows in TABLE_ROWS:
-        row(f"real tables, {rows:,} rows, macro-F1 %", [figures(c) for _, cases in table_cases(rows) for c in cases])
-
-
 def extractors() -> None:
     """What is lost in reading a network as rules."""
 
@@ -139,8 +167,8 @@ SECTIONS = {
     "splice": splice,
     "planted": planted,
     "tables": real_tables,
+    "classes": classes,
     "recall": recall,
-    "ablation": ablation,
     "extractors": extractors,
 }
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import KFold
 
 from benchmarks import peers
 from kbref import InputWarning, RuleFeatures, RuleRefiner, Theory
@@ -19,9 +20,21 @@ PEERS = ("LightGBM", "LightGBM, balanced", "ensemble")
 
 @dataclass(frozen=True)
 class Revised:
+    given: Theory
     theory: Theory
     edits: list[Edit]
     seconds: float
+
+    @property
+    def touched(self) -> int:
+        return sum(edit.conditions for edit in self.edits)
+
+    @property
+    def concepts_kept(self) -> float:
+        """The percentage of the owner's concepts, those that answer aside, on which the answers still rest."""
+        given = self.given.rules
+        own = given.live.concepts.keys() - set(given.answer_heads)
+        return 100 * len(own & self.theory.rules.live.concepts.keys()) / len(own) if own else np.nan
 
 
 @dataclass(frozen=True)
@@ -37,12 +50,24 @@ class Case:
     faulty_heads: frozenset[str] = frozenset()
 
     @staticmethod
-    def drawn(theory: Theory, frame: pd.DataFrame, target: str, rows: int, seed: int, metric: str) -> "Case":
-        """Trains on `rows` rows, at most two thirds of the table, and tests on up to 10,000 others."""
+    def drawn(
+        theory: Theory, frame: pd.DataFrame, target: str, rows: int, seed: int, metric: str, test_rows: int = 10_000
+    ) -> "Case":
+        """Trains on `rows` rows, at most two thirds of the table, and tests on up to `test_rows` others."""
         order = np.random.default_rng(seed).permutation(len(frame))
         rows = min(rows, len(frame) * 2 // 3)
+        return Case.split(theory, frame, target, order[:rows], order[rows : rows + test_rows], metric)
+
+    @staticmethod
+    def folds(theory: Theory, frame: pd.DataFrame, target: str, folds: int, metric: str) -> list["Case"]:
+        splits = KFold(folds, shuffle=True, random_state=0).split(frame)
+        return [Case.split(theory, frame, target, train, test, metric) for train, test in splits]
+
+    @staticmethod
+    def split(
+        theory: Theory, frame: pd.DataFrame, target: str, train: np.ndarray, test: np.ndarray, metric: str
+    ) -> "Case":
         labels, cells = frame[target].astype(str).to_numpy(), frame.drop(columns=target)
-        train, test = order[:rows], order[rows : rows + 10_000]
         return Case(theory, cells.iloc[train], labels[train], cells.iloc[test], labels[test], metric)
 
     def figure(self, answers: np.ndarray) -> float:
@@ -79,16 +104,21 @@ class Case:
         with warnings.catch_warnings(action="ignore", category=InputWarning):
             theory = RuleRefiner(self.theory, **parameters).fit(self.train, self.labels).theory_
         seconds = time.process_time() - start
-        return Revised(theory, self.theory.diff(theory), seconds)
+        return Revised(self.theory, theory, self.theory.diff(theory), seconds)
 
 
 def header(*names: str) -> None:
     print("\n| " + " | ".join(names) + " |\n" + "|---" * len(names) + "|")
 
 
-def row(name: str, runs: Iterable[Sequence[float]], digits: int = 1) -> np.ndarray:
-    """Prints the mean of each figure over the runs. NaN marks a figure that does not apply."""
-    means = np.mean(list(runs), axis=0)
+def row(name: str, runs: Iterable[Sequence[float]], digits: int = 1, most: Sequence[int] = ()) -> np.ndarray:
+    """Prints the mean of each figure over the runs, or the largest for those at the indexes `most`.
+
+    NaN marks a figure that does not apply.
+    """
+    figures = np.array(list(runs), dtype=float)
+    means = figures.mean(axis=0)
+    means[list(most)] = figures.max(axis=0)[list(most)]
     cells = ("" if np.isnan(mean) else f"{mean:.{digits}f}" for mean in means)
     print(f"| {name} | {' | '.join(cells)} |", flush=True)
     return means
