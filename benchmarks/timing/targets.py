@@ -15,7 +15,7 @@ LARGE_FILES = {rows: MILLION | {"rows": rows, "csv": True} for rows in (1_000_00
 REFINE = "refine old.kb rows.csv -o out.kb"
 QUERIES = {"named concepts": "named_concepts.sql", "one CASE": "one_case.sql"}
 ROW_FORMS = ("a dict of cells", "a list of one dict", "a dict of lists", "pandas", "polars")
-LIMITS = ("--max-edits 2", "--max-conditions 4", "--min-recall 0.8", "--increasing amount_6", "--forbid amount_32")
+LIMITS = ("--max-edits 2", "--max-conditions 4", "--min-recall 0.8", "--increasing amount_6", "--forbid amount_35")
 
 Task = Callable[[], Cost]
 
