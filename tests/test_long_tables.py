@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from kbref import Theory, example_files
+from kbref import Theory
 from kbref.cli import main
 from kbref.data import source, views
 from kbref.evaluate import columnwise, evaluation
@@ -64,8 +64,11 @@ def test_a_file_in_blocks_reads_as_it_does_whole(kbref, monkeypatch, seed):
 
 
 def test_a_revision_is_the_same_when_few_views_are_kept(kbref, monkeypatch):
-    line = ("refine", *example_files("heart"), "--method", "neither", "-o", "o.kb")
+    rows = (f"{at % 97},{at * 7 % 31},{'abc'[at % 3]},{int(at % 97 > 60 and at % 3 > 0)}" for at in range(300))
+    kbref.write("d.csv", "\n".join(["x,z,kind,y", *rows]))
+    line = ("refine", kbref.write("r.kb", ":- target(y). hit :- x > 40, kind != a."), "d.csv", "-o", "o.kb")
     expected = kbref.json(*line)
+    assert expected["edits"]
     monkeypatch.setattr(views, "MANY_ROWS", 100)
     monkeypatch.setattr(views, "MOST_BYTES", 5_000)
     assert kbref.json(*line) == expected
