@@ -1,11 +1,13 @@
 """A revision, for use from Python."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from kbref.analysis.effects import new_columns
 from kbref.files import write_text
+from kbref.refine.condition_path import ConditionPath, check_path, condition_path
 from kbref.refine.fit import Fitted
 from kbref.refine.held_out import HeldOut
 from kbref.refine.job import Job
@@ -27,6 +29,13 @@ class Revision:
     @property
     def held_out(self) -> HeldOut:
         return self._result.validation.held_out
+
+    def condition_path(self) -> ConditionPath:
+        """What `kbref refine --path` lists. It takes further fits, once; `as_json` and `report` then include it."""
+        check_path(self._job.options)
+        path = self._result.condition_path or condition_path(self._job, self._fitted, self.held_out, self._workers)
+        self._result = replace(self._result, condition_path=path)
+        return path
 
     def as_json(self) -> dict[str, Any]:
         """What `kbref refine --json` prints."""

@@ -15,7 +15,10 @@ from kbref.refine.workers import Workers
 from kbref.syntax.wording import counted
 
 # The options that are about one revision of the rules.
-NOT_WITH_BY = ("extractor", "network", "save_network", "test", "subgroups", "pareto", "pick", "report", "save_revision")
+NOT_WITH_BY = (
+    *("extractor", "network", "save_network", "test", "subgroups"),
+    *("path", "pareto", "pick", "report", "save_revision"),
+)
 MOST_NAMED = 8
 
 

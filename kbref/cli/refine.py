@@ -33,6 +33,7 @@ from kbref.progress import progress
 @options.seed
 @click.option("--test", type=options.DATA, help="Score on this file in place of folds.")
 @click.option("--subgroups", multiple=True, metavar="COLUMN", help="Score each value of this column apart.")
+@click.option("--path", is_flag=True, help="List shorter and longer revisions, with their scores.")
 @click.option("--pareto", is_flag=True, help="List revisions that trade recall, precision and edits.")
 @click.option("--pick", type=click.IntRange(1), metavar="N", help="Write option N of that list.")
 @click.option("--limit-costs/--no-limit-costs", default=True, help="Run again without each limit, to price it.")

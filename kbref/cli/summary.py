@@ -8,12 +8,14 @@ from kbref.cli.numbers import SIDES as NUMBER_SIDES
 from kbref.cli.numbers import card_in_words, held_out_in_words, metrics_table
 from kbref.cli.output import calibration_in_words, effect_in_words, heading, rate_asked, review, table
 from kbref.figures import Shown, percent
+from kbref.refine.condition_path import ConditionPath
 from kbref.refine.result import Result, as_json
 from kbref.syntax.wording import counted, numbered
 
 SIDES = {"given": "rules as given", "network": "network", "revised": "revised rules"}
 MOST_CATCHES = 5
 MOST_CONDITIONS_LISTED = 12
+FLATTERS = "Picking the best of several held-out scores flatters it a little; confirm your pick on new rows."
 
 
 def summary(result: Result) -> Iterator[str]:
@@ -49,6 +51,8 @@ def summary(result: Result) -> Iterator[str]:
         yield f"{rate_asked(rate)} Reached: {fitted} on these rows, {held_out} held out."
     yield from changes_in_words(figures.get("actions"))
     yield from _details(figures, result.job.dataset.classes[0])
+    if result.condition_path:
+        yield from _condition_path(result.condition_path)
 
 
 def _evidence(result: Result, index: int) -> str:
@@ -100,8 +104,21 @@ def _details(result: dict[str, Any], first_label: str) -> Iterator[str]:
             for number, option in enumerate(result["pareto"], 1)
         ]
         yield table(["N", "recall", "precision", "edits"], rows)
+        yield FLATTERS
     if result["identifiers"]:
         yield f"\nLeft out as identifiers: {', '.join(result['identifiers'])}"
+
+
+def _condition_path(path: ConditionPath) -> Iterator[str]:
+    show = Shown(path.metric)
+    yield "\n" + heading("Score against conditions, held out; write one with --max-conditions N")
+    rows = []
+    for one in path.versions:
+        change = f"{show(one.gain, '+')} ({show.span(one.gain_interval, '+')})" if one.edits else ""
+        rows.append([one.name, one.conditions, one.edits, show(one.score), show.span(one.interval), change])
+    yield table(["N", "conditions", "edits", show.name, "95% interval", "change"], rows)
+    yield from path.remarks
+    yield from [FLATTERS] * (len(path.versions) > 1)
 
 
 def _objections(result: Result, rows_without_outcomes: int) -> Iterator[str]:

@@ -132,6 +132,10 @@ def fit_all(job: Job) -> Fitted:
     raise LimitError(f"the limits cannot be met with confidence on these rows{why}; the nearest found: {options}")
 
 
+def meets_rates(job: Job, fitted: Fitted) -> bool:
+    return _nearest_rates(job, fitted) == job.limits.rates
+
+
 def written(job: Job, revised: Document) -> Document:
     """The revised file, with the types of the columns that it reads, so that it can be exported alone."""
     return with_directives(revised, column_lines(job, revised.rules))

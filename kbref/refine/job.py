@@ -38,6 +38,7 @@ class Options:
     # Further evidence to gather.
     subgroups: tuple[str, ...] = ()
     limit_costs: bool = False
+    path: bool = False
     pareto: bool = False
     pick: int | None = None
 

@@ -19,6 +19,7 @@ from kbref.logic.rules import RuleBase
 from kbref.logic.spelling import format_condition
 from kbref.objective.breaches import breaches, has_too_many_columns
 from kbref.objective.constraints import Constraints
+from kbref.refine.condition_path import ConditionPath
 from kbref.refine.dependencies import dependencies
 from kbref.refine.fit import Fitted
 from kbref.refine.job import Job
@@ -62,10 +63,17 @@ class Result:
     path: list[PathStep]
     unjudged: list[dict[str, Any]]
     trade_offs: Sequence[TradeOff]
+    condition_path: ConditionPath | None
     verdict: Verdict
 
 
-def result_of(job: Job, fitted: Fitted, validation: Validation, trade_offs: Sequence[TradeOff] = ()) -> Result:
+def result_of(
+    job: Job,
+    fitted: Fitted,
+    validation: Validation,
+    trade_offs: Sequence[TradeOff] = (),
+    condition_path: ConditionPath | None = None,
+) -> Result:
     dataset, edits, given = job.dataset, fitted.edits, job.start.rules
     constraints = Constraints(given, job.limits, dataset)
     before, after = constraints.given, Evaluation(fitted.document.rules, constraints.facts, constraints.given)
@@ -103,6 +111,7 @@ def result_of(job: Job, fitted: Fitted, validation: Validation, trade_offs: Sequ
         score_path(given, edits, worth_of(before, dataset, job.objective.score, lead)),
         unjudged,
         trade_offs,
+        condition_path,
         revision_verdict(
             len(edits),
             validation.held_out.as_json(),
@@ -162,6 +171,7 @@ def as_json(result: Result) -> dict[str, Any]:
         "held_out": held.as_json(),
         "cards": cards(after, dataset),
         "path": path,
+        "condition_path": result.condition_path.as_json() if result.condition_path else None,
         "rates": rates,
         "limit_costs": [cost._asdict() for cost in validation.limit_costs],
         "pareto": [{"recall": one.recall, "precision": one.precision, "edits": one.edits} for one in result.trade_offs],

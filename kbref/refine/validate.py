@@ -33,6 +33,11 @@ class Judged(NamedTuple):
     gauges: Sequence[Gauge] = ()
     lead: Gauge | None = None
 
+    @staticmethod
+    def of(job: Job, fitted: Fitted) -> "Judged":
+        given, revised = job.start.rules, fitted.document.rules
+        return Judged(gauges(revised, job.limits), leading_gauge(given, revised, fitted.edits, job.limits))
+
 
 ANSWERS_ONLY = Judged()
 
@@ -55,20 +60,22 @@ class Validation:
 
 
 def validate(job: Job, fitted: Fitted, workers: Workers) -> Validation:
-    given, revised = job.start.rules, fitted.document.rules
-    judged = Judged(gauges(revised, job.limits), leading_gauge(given, revised, fitted.edits, job.limits))
+    judged = Judged.of(job, fitted)
     reruns = cross_validate(job, workers, judged)
     costs = []
     for word in job.limits.constraints() if job.options.limit_costs else ():
         free = cross_validate(with_limits(job, job.limits.without(word)), workers, judged)
         costs.append(LimitCost(word, reruns.value("revised"), free.value("revised")))
+    return Validation(reruns if job.test is None else held_out_of(job, fitted, workers, judged), reruns, costs)
+
+
+def held_out_of(job: Job, fitted: Fitted, workers: Workers, judged: Judged) -> HeldOut:
+    """On the test file if there is one, and else on folds."""
     if job.test is None:
-        return Validation(reruns, reruns, costs)
+        return cross_validate(job, workers, judged)
     test = replace(job.test, table=bind(fitted.document, job.test.table))
     trial, objective = _trial(job, fitted, job.dataset, test, judged), Objective.of(job.limits, job.start.rules, test)
-    return Validation(
-        HeldOut.of(test.table.source, test, [trial], case_groups(job, test), objective, *judged), reruns, costs
-    )
+    return HeldOut.of(test.table.source, test, [trial], case_groups(job, test), objective, *judged)
 
 
 def cross_validate(job: Job, workers: Workers, judged: Judged = ANSWERS_ONLY) -> HeldOut:
