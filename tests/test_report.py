@@ -146,6 +146,14 @@ def test_a_threshold_plot_says_nothing_of_one_row(kbref):
     assert "too few rows to plot" in compare(kbref, FAULTY_RULES, TRUE_RULES, "--data", "loans.csv").text
 
 
+def test_a_threshold_plot_has_no_bar_over_a_total_that_cannot_occur(kbref):
+    kbref.write("d.csv", "total,y\n" + "".join(f"{n},{'yes' if n > 6 else 'no'}\n" for n in range(5, 9)) * 20)
+    html = compare(kbref, ":- target(y).\nr :- total >= 6.", ":- target(y).\nr :- total >= 7.", "--data", "d.csv").html
+    bars = Page(re.search(r'(?s)<svg class="plot".*?</svg>', html)[0]).elements
+    widths = [float(bar["width"]) for tag, bar in bars if tag == "rect"]
+    assert len(widths) == 4 and max(widths) - min(widths) < 1
+
+
 def test_a_change_by_hand_is_never_called_held_out(kbref):
     page = compare(kbref, FAULTY_RULES, TRUE_RULES, "--data", "loans.csv")
     assert "The new rules do better on these rows" in page.text and "held out" not in page.text

@@ -1,6 +1,7 @@
 """Limits on form hold inside scores and formulas, as they do in rules."""
 
 import json
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -60,6 +61,14 @@ def test_a_direction_holds_through_values_and_follows_the_label():
 def test_the_cuts_of_a_score_move_into_their_range():
     revised = score(BANDED, range=[("inr", 1.5, 2)], only_edits=["move_threshold"], max_edits=2)
     assert "cases(inr > 2: 3, inr >= 1.5: 2, else: 1)" in revised.text
+
+
+def test_tiers_stay_apart_within_a_range():
+    tiers = "cases(bilirubin > 3: 3, bilirubin >= 2: 2) + cases(inr > 2.3: 2, inr >= 1.7: 1)"
+    text = f":- target(died). :- risk(yes, points). points := {tiers}."
+    revised = score(text, range=[("points", 3, 4)], only_edits=["move_threshold", "drop_condition"], max_edits=3)
+    (first, second) = re.findall(r"inr >=? ([\d.]+)", revised.text)
+    assert 4 >= float(first) > float(second) >= 3 and "cases(bilirubin > 3: 3)" in revised.text
 
 
 def test_bands_follow_a_score_that_loses_an_item():

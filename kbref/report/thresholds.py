@@ -162,7 +162,13 @@ def _merged(counts: np.ndarray, cuts: Sequence[int]) -> list[tuple[int, int]]:
         else:
             continue
         start, first_since_cut = end, len(spans) if is_cut else first_since_cut
-    return spans
+    return [_trimmed(counts, *span) for span in spans]
+
+
+def _trimmed(counts: np.ndarray, start: int, end: int) -> tuple[int, int]:
+    """Without the empty bins at its ends, such as a total that cannot occur, unless that would show up a few rows."""
+    first, last = (start + int(at) for at in np.flatnonzero(counts[start:end])[[0, -1]])
+    return first if counts[first] >= LEAST_ROWS else start, last + 1 if counts[last] >= LEAST_ROWS else end
 
 
 def _ticks(across: Scale, measure: Expression, threshold: Number, before: Evaluation) -> list[Tick]:

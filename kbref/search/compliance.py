@@ -1,7 +1,9 @@
 """Takes out of the owner's rules and named values what the limits rule out, at the least loss."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,13 +12,13 @@ from kbref.diff import diff
 from kbref.errors import LimitError
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
-from kbref.logic.conditions import FALSE, TRUE, Atom, Condition, as_cut, with_threshold
+from kbref.logic.conditions import FALSE, TRUE, Atom, Condition, as_cut, atoms, with_threshold
 from kbref.logic.expressions import Expression, Named
 from kbref.logic.limits import Limits
 from kbref.logic.pruning import mentions, pruned, pruned_answer
 from kbref.logic.rules import NEVER, RuleBase
 from kbref.logic.tidy import tidy_rule
-from kbref.logic.values import map_conditions
+from kbref.logic.values import conditions_in, map_conditions
 from kbref.objective.breaches import Breach, breaches, columns_read, has_too_many_columns
 from kbref.objective.constraints import Constraints
 from kbref.objective.objective import Objective
@@ -71,9 +73,10 @@ class _Mender:
         if breach.limit != "range" or not isinstance(breach.part, Atom) or not (cut := as_cut(breach.part)):
             return None
         low, high = self.constraints.bounds(breach.head, cut[0])
-        nearest = constant(min(max(cut[2].value, low), high), cut[0], self.constraints.dataset.table)
-        # A date or a level is rounded, which may take it out of a narrow range again.
-        if not low <= nearest.value <= high:
+        tiers = _tiers(self.constraints.original, breach.head, cut[0])
+        nearest = constant(_squeezed(cut[2].value, tiers, low, high), cut[0], self.constraints.dataset.table)
+        # A date or a level is rounded, which may take it out of a narrow range again. A tier with no room goes.
+        if not low <= nearest.value <= high or nearest.value in tiers:
             return None
         moved = with_threshold(breach.part, nearest)
         if breach.head in rules.concepts:
@@ -101,6 +104,27 @@ class _Mender:
         while breach := next(breaches(rules.live, Limits(forbid=(column,)), self.constraints.sign), None):
             rules = self.without(rules, breach._replace(limit="max_columns"))
         return rules
+
+
+def _tiers(rules: RuleBase, head: str, measure: Expression) -> set[float]:
+    """The thresholds on a measure within one named value, which must stay apart."""
+    own = rules.definitions.get(head)
+    tests = [atom for condition in conditions_in(own.expression) for atom in atoms(condition)] if own else []
+    return {cut[2].value for test in tests if (cut := as_cut(test)) and cut[0] == measure}
+
+
+def _squeezed(threshold: float, tiers: set[float], low: float, high: float) -> float:
+    """The farthest tier comes to the edge of the range, and the others keep their order before it."""
+    if threshold < low:
+        return -_squeezed(-threshold, {-one for one in tiers}, -high, -low)
+    above = sorted({threshold, *(one for one in tiers if one > high)}, reverse=True)
+    if not (rank := above.index(threshold)):
+        return high
+    inside = [one for one in tiers if low <= one <= high]
+    room = (high - max(inside)) / len(above) if inside else (high - low) / (len({threshold, *tiers}) - 1)
+    step = min(room, *(one - other for one, other in pairwise(above)))
+    is_whole = step >= 1 and all(float(one).is_integer() for one in above)
+    return round(high - rank * (math.floor(step) if is_whole else step), 9)
 
 
 def _first_use(rules: RuleBase, breach: Breach) -> Breach | None:
