@@ -134,6 +134,36 @@ def test_new_rows_and_columns_look_like_their_neighbours(kbref):
     )
 
 
+def test_a_footer_is_no_rule_and_notes_stay_with_their_rules(kbref):
+    text = "x,box,queue,notes\n< 5,small,none,as agreed\n-,large,ops,\n,,,\nApproved by the board,,,\n"
+    assert "small :- x < 5.  % as agreed" in load(kbref.write("t.csv", text), Reading(target="box")).text
+    assert edited("t.csv", {"x < 5": "x < 7"}, Reading(target="box")).decode() == text.replace("< 5", "< 7")
+
+
+def test_a_new_row_takes_the_next_id_of_its_series(kbref):
+    kbref.write("t.csv", "id,x,box\nS01,< 5,small\nZ99,-,large\n")
+    assert b"\nS02,> 50,small" in edited("t.csv", {"x < 5.": "x < 5.\nsmall :- x > 50."}, Reading(conditions=("x",)))
+
+
+def test_a_workbook_with_a_glossary_gains_only_the_inputs_that_it_lists(kbref):
+    book = openpyxl.load_workbook(
+        in_notation("t.xlsx", "F", ["x", "w", "box"], [["< 5", "< 1", "small"], ["-", "-", "large"]])
+    )
+    glossary = book.create_sheet("Glossary")
+    for row in (["Variable", "Business Concept", "Attribute"], *([name, "Parcel", name] for name in (*"xwy", "box"))):
+        glossary.append(row)
+    book.save("t.xlsx")
+    Path("new.xlsx").write_bytes(edited("t.xlsx", {"x < 5": "x < 5, y > 1"}))
+    assert "y" in Theory.load("new.xlsx").rules.columns
+    with pytest.raises(InputError, match="cannot hold"):
+        edited("t.xlsx", {"x < 5": "x < 5, z > 1"})
+
+
+def test_a_cell_can_ask_for_any_known_value(kbref):
+    kbref.write("t.csv", "x,y,box\n< 5,-,small\n-,-,large\n")
+    assert b"< 5,not(missing),small" in edited("t.csv", {"x < 5": "x < 5, not missing(y)"})
+
+
 def test_under_unique_the_neighbouring_row_gives_way(kbref):
     rows = [["< 5", "small"], ["[5..10)", "mid"], [">= 10", "large"]]
     text = dmn(rows, "UNIQUE", ["weight"]).replace("\n", "\r\n")

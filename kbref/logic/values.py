@@ -12,6 +12,8 @@ from kbref.logic.gates import literals, lower
 from kbref.logic.spelling import format_condition
 
 ZERO = Number(0.0)
+# How a rule file writes NULL.
+UNKNOWN = Arithmetic(ZERO, (("/", ZERO),))
 
 
 class Branch(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 import warnings
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from kbref.errors import InputError, InputWarning, located
@@ -164,7 +164,9 @@ class Model:
             with located(place):
                 rank = priority(answers, allowed)
         own, cells = results[site.output], tuple(map(text_of, entries))
-        return Row(rule.line, place, cells, tuple(tests), self._answer(own), text_of(own), rule.get("id") or None, rank)
+        notes = map(text_of, [*rule.all("description"), *rule.all("annotationEntry")])
+        row = Row(rule.line, place, cells, tuple(tests), self._answer(own), text_of(own), rule.get("id") or None, rank)
+        return replace(row, note=next(filter(None, notes), ""))
 
     def _answer(self, entry: Element) -> Answer:
         with self._at(entry):

@@ -42,7 +42,8 @@ def conditions_of(
     elif table.roles:
         kept = [one for one in table.columns if table.roles.get(one.at) == "input" and one.header]
     else:
-        evident = [one for one in table.columns if _has_test(one, cell_reader(table, one))]
+        behind = [one for one in table.columns if answer and one.at > answer.at]
+        evident = [one for one in table.columns if _has_test(one, cell_reader(table, one), one in behind)]
         kept, doubtful = map(list, find_conditions(table, answer, evident))
     if answer in kept:
         raise InputError(f"{table.name}: --conditions names the column of the answers; choose that with --target")
@@ -73,8 +74,9 @@ def _check_blanks(table: DecisionTable, columns: Sequence[SheetColumn], tests: S
             )
 
 
-def _has_test(column: SheetColumn, reader: CellReader) -> bool:
-    for cell in set(column.cells):
+def _has_test(column: SheetColumn, reader: CellReader, is_behind_answer: bool) -> bool:
+    """An output may well be `none`."""
+    for cell in {cell for cell in column.cells if not (is_behind_answer and cell.lower() in ("none", "null"))}:
         with suppress(InputError):
             if (test := reader.test(cell)) != TRUE and not is_plain(test):
                 return True

@@ -56,6 +56,7 @@ class Row:
     id: str | None = None
     rank: tuple[float, ...] = ()
     worked_out: frozenset[int] = frozenset()
+    note: str = ""
 
     @cached_property
     def body(self) -> All:

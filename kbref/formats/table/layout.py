@@ -23,6 +23,7 @@ _ROLES = {
     "note": re.compile(r"annotations?|notes?"),
 }
 _TYPES = ("number", "string", "boolean", "integer", "double", "long", "date", "text")
+_REMARK = re.compile(r"(\S+\s+){2}\S|\w[\w ]*: |\*")
 _STATED_HIT = re.compile(r"hit[ _-]?policy\W*(\w.*)|^\W*((?:collect|rule order|output order)\b.*)", re.I)
 
 
@@ -64,7 +65,7 @@ class SheetColumn:
 class DecisionTable:
     """`header` and `rules` are rows of the grid, and a column's `at` counts from `left`; or the other way round, if
     it `is_turned`. `roles` says by `at` which columns are an "input" or an "output", where the table marks them.
-    A table in DMN's notation has the `scope` of its FEEL.
+    A table in DMN's notation has the `scope` of its FEEL, and the names in its workbook's `glossary`, if any.
     """
 
     grid: Grid
@@ -76,6 +77,7 @@ class DecisionTable:
     roles: Mapping[int, str] = field(default_factory=dict)
     scope: Scope | None = None
     is_turned: bool = False
+    glossary: tuple[str, ...] = ()
 
     @staticmethod
     def read(grid: Grid) -> "DecisionTable":
@@ -85,6 +87,13 @@ class DecisionTable:
         for header in OWN_HEADERS:
             if sum(column.header == header for column in table.columns) > 1:
                 raise InputError(f"{table.name} has two columns named {header}")
+        table = table if table.is_exported else _above_footer(table)
+        for (top, first), (bottom, last) in table.grid.merged:
+            is_in_rules = bottom > table.header and top <= table.rules[-1]
+            if is_in_rules and last > first and not is_open(table.grid.cell(top, first)):
+                raise InputError(
+                    f"{table.name}:{top + 1}: unmerge the cells that span several columns, and fill in each"
+                )
         return table if table.is_exported else _checked(_with_policy(_below_roles(table)))
 
     @property
@@ -151,12 +160,20 @@ def _of_sheet(any_grid: Grid) -> DecisionTable:
     source = any_grid.source
     sheet = excel.read_sheet(source, keep_errors=True)
     grid, start, left = Grid.of_sheet(source, sheet.name, sheet.rows, sheet.merged), sheet.layout.start, sheet.left
-    for (top, first), (bottom, last) in sheet.merged:
-        if bottom >= start and last > first and not is_open(grid.cell(top, first)):
-            raise InputError(f"{source.name}:{top + 1}: unmerge the cells that span several columns, and fill in each")
     headers = [*sheet.layout.headers, *[""] * (len(sheet.rows[0]) - left - len(sheet.layout.headers))]
     columns = [SheetColumn(at, name, [row[left + at] for row in grid.rows[start:]]) for at, name in enumerate(headers)]
     return DecisionTable(grid, columns, start - 1, list(range(start, len(grid.rows))), left)
+
+
+def _above_footer(table: DecisionTable) -> DecisionTable:
+    """Below an empty row may come remarks, such as who approved the table. They start at its left edge."""
+    lines, end = [table.grid.lines[at] for at in table.rules], len(table.rules)
+    for at in range(end - 1, 0, -1):
+        first, *others = (column.cells[at] for column in table.columns)
+        if not _REMARK.match(first) or first in table.columns[0].cells[:at] or set(others) - {"", first}:
+            break
+        end = at if lines[at] > lines[at - 1] + 1 else end
+    return table.keeping(range(end))
 
 
 def _below_roles(table: DecisionTable) -> DecisionTable:

@@ -30,8 +30,9 @@ def tables_in(grids: Sequence[Grid], is_chosen: bool) -> list[tuple[str, Decisio
     if found and not is_chosen and (plan := named.get("Decision")):
         _check_plan(plan)
     names = [one.header for _, table in found for one in table.columns if table.roles.get(one.at)]
-    scope = Scope((*names, *(_glossary(named["Glossary"]) if "Glossary" in named else ())), words_are_text=True)
-    return [(name, replace(table, scope=scope)) for name, table in found]
+    glossary = tuple(_glossary(named["Glossary"])) if "Glossary" in named else ()
+    scope = Scope((*names, *glossary), words_are_text=True)
+    return [(name, replace(table, scope=scope, glossary=glossary)) for name, table in found]
 
 
 def _tables(grid: Grid, lines: Lines) -> Iterator[tuple[str, DecisionTable]]:

@@ -104,7 +104,7 @@ class Placement:
                 if (self.rules[new.model], at) in self.formulas:
                     continue
                 if role == "id":
-                    ids[at].append(text := _next_id(ids[at]))
+                    ids[at].append(text := _next_id(ids[at], own[new.model]))
                 elif role == "output":
                     text = further_output(decision, new, header, own)
                 else:
@@ -115,12 +115,13 @@ class Placement:
         return SheetEdit(rows, columns, texts)
 
 
-def _next_id(ids: Sequence[str]) -> str:
-    """The number after the highest, so that no row's id changes. Names are left to the owner."""
+def _next_id(ids: Sequence[str], model: str) -> str:
+    """The number after the highest in the model's series, so that no row's id changes. Names are left to the owner."""
     found = [match for one in ids if (match := NUMBERED.fullmatch(one))]
     if not found or len(found) * 2 < sum(map(bool, ids)):
         return ""
-    last = max(found, key=lambda match: int(match[2]))
+    series = [match for match in found if (own := NUMBERED.fullmatch(model)) and own[1] == match[1]]
+    last = max(series or found, key=lambda match: int(match[2]))
     return f"{last[1]}{int(last[2]) + 1:0{len(last[2])}}{last[3]}"
 
 

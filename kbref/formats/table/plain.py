@@ -45,6 +45,7 @@ def as_decision(table: DecisionTable, answer: SheetColumn, named: Sequence[str] 
     columns = sorted({*tested, *(blank if named is None and not table.roles else ())}, key=lambda one: one.at)
     further = [one for one in table.columns if one not in columns and one is not answer]
     ids, outputs = id_column(further), [one for one in (answer, *further) if one is answer or _is_output(table, one)]
+    notes = [one for one in further if one is not ids and holds_notes(one) and not one.is_numbered]
     cells = {**dict(enumerate(columns)), ANSWER: answer}
     fixed = table.grid.fixed(table.position(rule, one) for rule in table.rules for one in cells.values())
     rows: list[Row] = []
@@ -62,6 +63,7 @@ def as_decision(table: DecisionTable, answer: SheetColumn, named: Sequence[str] 
             " ".join(unquoted(ids.cells[at]).split()) or None if ids else None,
             _rank(table, at, sorted(outputs, key=lambda one: one.at)),
             frozenset(index for index, one in cells.items() if table.position(rule, one) in fixed),
+            next((one.cells[at] for one in notes if not is_open(one.cells[at])), ""),
         )
         rows.append(row)
     if table.policy in ("unique", "any") and not table.scope and all(map(is_open, rows[-1].cells)):
@@ -103,6 +105,8 @@ def _input(table: DecisionTable, column: SheetColumn) -> Input:
 
 
 def _new_input(table: DecisionTable, name: str) -> Input:
+    if table.glossary and name not in table.glossary:
+        raise InputError(f"the sheet 'Glossary' has no variable {name!r}")
     column = SheetColumn(1, name, ())
     if is_notes(column) or unquoted(name) != name:
         raise InputError(f"a column headed {name!r} would pass for notes")

@@ -11,13 +11,13 @@ from kbref.errors import InputError, InputWarning, located
 from kbref.formats.table.boxes import Box, box_of, by_stretches, merged, without
 from kbref.formats.table.decision import ANSWER, NULL, Answer, Decision, Input, Overlaps, flags_in
 from kbref.formats.table.rewriting import Rewriter
-from kbref.formats.table.translation import UNKNOWN, Translation
+from kbref.formats.table.translation import Translation
 from kbref.logic.columns import ColumnType, folded
 from kbref.logic.conditions import TRUE, Atom, Condition, Lacking, Missing, Name, atoms, map_atoms
 from kbref.logic.edits import Edit, added_rules, by_head, edited_rules, edited_values
 from kbref.logic.expressions import Expression, Number
 from kbref.logic.rules import NEVER, RuleBase
-from kbref.logic.values import ZERO, Cases, addends
+from kbref.logic.values import UNKNOWN, ZERO, Cases, addends
 from kbref.logic.words import format_number
 
 # A row that must be split further to keep clear of its neighbours is past reviewing.

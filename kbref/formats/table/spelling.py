@@ -106,7 +106,7 @@ class _Style:
         if not is_negated:
             listed = self._comma.join([*items, *[gap] * accepted.missing])
             return [f"[{listed}]"] * (self._is_bracketed and accepted.is_list) + [listed, ", ".join(items)]
-        signed = [f"!={self._gap}{items[0]}"] * (len(items) == 1 and not self._notation.is_feel)
+        signed = [f"!={self._gap}{items[0]}"] if len(items) == 1 and not self._notation.is_feel else []
         negated = [*signed, f"not({self._comma.join(items or [gap])})"]
         return [*negated, f"not({self._comma.join([*items, gap])})", f"{gap}, {negated[0]}"]
 

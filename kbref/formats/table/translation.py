@@ -8,18 +8,16 @@ from itertools import groupby
 from pathlib import Path
 
 from kbref.errors import InputError, InputWarning
-from kbref.formats.shared.draft import as_text, either
+from kbref.formats.shared.draft import Remark, as_text, either
 from kbref.formats.shared.purpose import Purpose
 from kbref.formats.table.decision import NULL, Answer, Decision, Source, amount
 from kbref.logic.columns import folded
 from kbref.logic.conditions import TRUE, Among, Atom, Condition, Missing, Name, OneOf, atoms, conjunction, map_atoms
 from kbref.logic.directives import Directive
-from kbref.logic.expressions import Arithmetic, Expression, Named, Number
+from kbref.logic.expressions import Expression, Named, Number
 from kbref.logic.naming import unique_ids, unused_name
 from kbref.logic.rules import Rule, RuleBase
-from kbref.logic.values import ZERO, Addend, Branch, Cases, Definition, sum_of
-
-UNKNOWN = Arithmetic(ZERO, (("/", ZERO),))
+from kbref.logic.values import UNKNOWN, Addend, Branch, Cases, Definition, sum_of
 
 
 @dataclass
@@ -53,7 +51,9 @@ def translated(
     rules = RuleBase(tuple(unique_ids(builder.rules)), tuple(lines), tuple(builder.definitions))
     if (target := rules.setting("target")) and folded(target) in map(folded, rules.columns):
         raise InputError(f"{file}: the table tests {target!r}, so that cannot hold its answers; give another --target")
-    return replace(builder.made, text=as_text(purpose.stated(rules), Path(file).name, builder.notes))
+    notes = {head: (decision.rows[at].note for at in own) for head, own in builder.made.heads.items()}
+    remarks = [Remark(beside=[next(notes[rule.head])] if rule.head in notes else ()) for rule in rules.rules]
+    return replace(builder.made, text=as_text(purpose.stated(rules), Path(file).name, builder.notes, remarks))
 
 
 class _Builder:
