@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from kbref import InputError, RuleRefiner, Theory
+from kbref import InputError, InputWarning, RuleRefiner, Theory
 from kbref.diff import diff
 from kbref.formats.native import patched
 from kbref.formats.shared.meaning import same_answers
@@ -111,6 +111,54 @@ def test_the_other_commands_speak_of_the_sqls_lines(kbref, payments):
     assert "p.sql:9:12: d.csv has no column 'age'" in kbref.error("eval", "p.sql", "d.csv", *reading)
 
 
+REASONS = """SELECT
+  CASE WHEN a > 1 THEN 'p'  -- P1: large
+       WHEN b > 1 OR c > 1 THEN 'q'
+       WHEN d > 1 THEN 'q'
+  END AS y,
+  CASE WHEN a > 1 THEN 'BIG'
+       WHEN b > 1 OR c > 1 THEN 'ODD'
+       WHEN d > 1 THEN 'OLD'
+       ELSE 'OK'
+  END AS reason_code,
+  CASE WHEN a > 1 THEN 5 END AS fee
+FROM t"""
+
+
+@pytest.mark.parametrize(
+    ("sql", "ids"),
+    [
+        (REASONS, ["BIG", "ODD", "ODD.2", "OLD"]),
+        (REASONS.replace("reason_code", "size"), ["P1", None, None, None]),
+        ("CASE\n-- [R-07] large\nWHEN a > 1 THEN 1\nWHEN b > 1 THEN 2 -- Over 1\nEND AS y", ["R-07", None]),
+        ("CASE WHEN a > 1 THEN 1\n/* Dropped: WHEN c */ -- R2\nWHEN b > 1 THEN 2 END AS y", [None, None]),
+    ],
+)
+def test_reason_codes_become_ids(kbref, sql, ids):
+    assert [rule.id for rule in Theory.load(kbref.write("r.sql", sql), rule="y").rules.rules] == ids
+
+
+def test_a_case_of_reason_codes_follows_the_edits_and_another_is_named(kbref):
+    swaps = ("a > 1.", "a > 2.", "[OLD] q :- d > 1.", "q :- e > 1, f > 1.\n")
+    with pytest.warns(InputWarning) as caught:
+        new = revised(REASONS, *swaps, rule="y")
+    assert [str(one.message) for one in caught] == [
+        "in.sql:6: reason_code is NULL for a new rule; give it a code",
+        "in.sql:11: this CASE repeats a test that changes, and stays as it is",
+    ]
+    expected = REASONS.replace("a > 1", "a > 2", 2).replace("d > 1", "e > 1 AND f > 1").replace("'OLD'", "NULL")
+    assert new == expected
+
+
+def test_a_score_of_named_items_keeps_its_name_and_shows_them_on_its_card(kbref):
+    item = "CASE WHEN a > 1 THEN 2 WHEN a IS NULL THEN NULL ELSE 0 END"
+    kbref.write("s.sql", f"WITH i AS (SELECT {item} AS liver FROM t) SELECT COALESCE(liver, 0) + b AS sofa FROM i")
+    kbref.write("d.csv", "a,b,y\n" + "2,1,yes\n0,0,no\n,1,no\n" * 5)
+    out = kbref.run("eval", "s.sql", "d.csv", "--target", "y", "--risk", "yes").stdout
+    assert "a > 1" in out and "coalesce" not in out
+    assert Theory.load("s.sql", risk="yes").rules.scores == {"yes": "sofa"}
+
+
 def test_from_python_and_with_no_edit(kbref, payments):
     theory = pickle.loads(pickle.dumps(Theory.load("p.sql", rule="decision")))
     RuleRefiner(theory, max_edits=0).fit(payments.drop(columns="y"), payments.y).theory_.save("same.sql")
@@ -165,7 +213,7 @@ WINDOW = "SELECT CASE WHEN SUM(a) OVER (PARTITION BY id) > 9 AND id IN (SELECT i
         ("SELECT a + 2 * b AS y FROM t", (" + 2 * b", ""), " + 2 * b", ""),
         (NESTED, ("a > 1", "a > 3"), "a > 1", "a > 3"),
         (WINDOW, ("> 9", "> 12"), "> 9", "> 12"),
-        ("where a>1 or b>1", ("b > 1", "b > 1, not flag"), "b>1", "b>1 and not flag"),
+        ("where a>1 or b>1", ("b > 1", "b > 1, not flag"), "b>1", "(b>1 and not flag)"),
         ("where (a>1 or b>1) and c>1", ("c > 1", "c > 1, order > 2"), "c>1", 'c>1 and "order">2'),
         ("x > DATE '2024-03-01'", ('"2024-03-01 00:00"', "2024-04-09"), "> DATE '2024-03-01'", ">= DATE '2024-04-10'"),
         ("UPPER(code) LIKE 'E%'", ('"E%"', '"E%", code != e1'), "'E%'", "'E%' AND UPPER(code) <> 'E1'"),

@@ -8,10 +8,10 @@ from kbref.data.dataset import Dataset
 from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.forecasts import Outcomes
 from kbref.evaluate.labels import observed
-from kbref.logic.expressions import Expression, Named, Number
+from kbref.logic.expressions import Call, Expression, Named, Number
 from kbref.logic.risks import curves
 from kbref.logic.rules import RuleBase
-from kbref.logic.values import Addend, Cases, addends
+from kbref.logic.values import UNKNOWN, ZERO, Addend, Branch, Cases, addends
 from kbref.logic.words import format_number
 
 
@@ -45,7 +45,11 @@ def _items(rules: RuleBase, expression: Expression) -> list[Addend]:
     waiting, found = addends(expression)[::-1], []
     while waiting:
         sign, term = waiting.pop()
-        inner = addends(rules.definitions[term.name].expression) if isinstance(term, Named) else []
+        is_filled = term.word == "coalesce" and term.operands[1:] == (ZERO,)
+        named = term.operands[0] if is_filled else term
+        inner = addends(rules.definitions[named.name].expression) if isinstance(named, Named) else []
+        if is_filled:
+            inner = [Addend("+", _zero_for_unknown(part)) for own, part in inner if own == "+"] * (len(inner) == 1)
         if sign == "+" and inner and all(isinstance(part, Cases) for _, part in inner):
             waiting += inner[::-1]
         else:
@@ -53,8 +57,17 @@ def _items(rules: RuleBase, expression: Expression) -> list[Addend]:
     return found
 
 
+def _zero_for_unknown(item: Expression) -> Expression:
+    """What `coalesce(item, 0)` comes to, as SQL scores write it."""
+    if isinstance(item, Cases) and all(isinstance(value, Number) or value == UNKNOWN for _, value in item.branches):
+        return Cases(tuple(Branch(test, ZERO if value == UNKNOWN else value) for test, value in item.branches))
+    return Call("coalesce", (item, ZERO))
+
+
 def _lines(term: Addend) -> list[dict[str, str]]:
     def points(value: Expression) -> str:
+        if value == UNKNOWN:
+            return "unknown"
         if isinstance(value, Number):
             return format_number(value.value if term.sign == "+" else -value.value)
         return str(Addend(term.sign, value)).removeprefix("+ ")

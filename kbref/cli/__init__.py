@@ -5,6 +5,7 @@ import gc
 import io
 import sys
 import warnings
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -46,7 +47,9 @@ class _Commands(click.Group):
         progress.shown.set(sys.stderr.isatty())
         with warnings.catch_warnings():
             warnings.simplefilter("default", InputWarning)
-            warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
+            # Python forgets which warnings it has shown whenever its filters change.
+            show = cache(lambda words: click.echo(f"warning: {words}", err=True))
+            warnings.showwarning = lambda message, *_: show(str(message))
             try:
                 with progress.progress("Working"):
                     return super().invoke(ctx)

@@ -98,7 +98,9 @@ def review(old: "Document", new: "Document", edits: Sequence["Edit"], notes: Seq
     from kbref.report.changes import changes
 
     for change in changes(old, edits, new):
-        place = f"  rule {change.id}" if change.id else f"  {old.file}:{change.line}" if change.line else ""
+        place = f"  rule {change.id}" * bool(change.id)
+        # The owner's own format may have the id in a comment, or far from the rule.
+        place += f"  {old.file}:{change.line}" * bool(change.line and (old.native or not change.id))
         yield click.style(f"@@ {change.head}{place}", fg="cyan")
         yield from _hunk(_lines(change.before), _lines(change.after), bool(edits[change.edits[0][0]].rewrite))
         for index, summary in change.edits:

@@ -20,7 +20,7 @@ Marked = list[tuple[str, bool]]
 # A neck, or words up to a comma, a bracket, a neck or the closing full stop.
 _WORD = r'(?:"[^"]*"|(?!::?[-=] |\.$)[^\s,()"])+'
 _PART = re.compile(rf"(::?[-=](?= )|{_WORD}(?: {_WORD})*)", re.MULTILINE)
-_TOKEN = re.compile(r"('[^']*'|[\w.]+|[^\w\s]+)")
+_TOKEN = re.compile(r"('[^'\n]*'|[\w.]+|[^\w\s']+)")
 
 
 class RuleChange(NamedTuple):

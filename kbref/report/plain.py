@@ -38,6 +38,8 @@ def told(old: Document, edit: Edit, number: int) -> Told:
     if sentence is None or len(sentence) > LONGEST_SENTENCE:
         sentence = summary(edit) + f" ({counted(edit.conditions, 'condition')})" * (edit.conditions > 1)
     note = _comment(old, statement) if statement and not edit.rewrite else ""
+    if edit.before and edit.before.id:
+        note = re.sub(rf"^\W?{re.escape(edit.before.id)}(?:$|[^\w.]+)", "", note)
     return Told(number, edit.head, place, note, f"{sentence}.")
 
 

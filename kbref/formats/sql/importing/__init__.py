@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -24,7 +25,8 @@ from kbref.formats.sql.dialects import engine_of
 from kbref.formats.sql.importing.choices import Choice, chosen
 from kbref.formats.sql.importing.comments import Comments
 from kbref.formats.sql.importing.conditions import Translator
-from kbref.formats.sql.importing.numbers import UNKNOWN, is_number
+from kbref.formats.sql.importing.numbers import is_number
+from kbref.formats.sql.importing.reasons import code_in, codes, reason_cases, with_ids
 from kbref.formats.sql.importing.script import Script
 from kbref.formats.sql.importing.selects import Names
 from kbref.formats.sql.importing.values import (
@@ -43,6 +45,7 @@ from kbref.logic.conditions import Condition, Name
 from kbref.logic.directives import Directive
 from kbref.logic.naming import name_for
 from kbref.logic.rules import RuleBase, column_directive
+from kbref.logic.values import UNKNOWN
 from kbref.syntax.document import Document
 
 EXACT_NOTE = "To compare text as this SQL did, by case and with only NULL missing, export with --exact."
@@ -135,20 +138,25 @@ def _imported(script: Script, choice: Choice, purpose: Purpose, in_place: InPlac
     names, comments = Names(script), Comments(script.tokens)
     node = names.settled(choice.node)
     columns = [column.name for column in node.find_all(exp.Column)]
+    is_amount = purpose.estimate or bool(in_place and in_place.is_number)
+    is_value = not choice.is_filter and _gives_number(node, is_amount)
+    if is_amount and not is_value:
+        raise Refused(node, "--estimate needs a number")
     # The column that a policy or a score fills is not the outcome, and neither is one that the SQL reads.
-    is_outcome = not purpose.actions and choice.name not in map(str.lower, columns)
+    is_outcome = not (purpose.actions or (purpose.risk and is_value)) and choice.name not in map(str.lower, columns)
     target = purpose.target or (choice.alias if is_outcome else None)
     translator = Translator(script, node, [*columns, *filter(None, [target])])
-    is_amount = purpose.estimate or bool(in_place and in_place.is_number)
-    rules, answers = _rules(node, choice, target, purpose, translator, is_amount)
-    remarks: list[Remark] = comments.remarks(rules, [(one.result, one.condition) for one in answers])
+    rules, answers = _rules(node, choice, target, purpose, translator, is_value)
+    runs = [list(run) for _, run in groupby(answers, key=lambda one: _label(one.result))]
+    by_head = dict(zip((head for _, head in rules.classes), runs, strict=True))
+    ids, remarks = _annotations(by_head, comments, codes(list(reason_cases(script, node))))
     concepts = [rule for head, (_, holds) in translator.concepts.items() for rule in rules_for(head, [holds])]
     rules = RuleBase((*rules.rules, *concepts), rules.directives, translator.numbers.definitions)
     # Parts of what turned out to be opaque may have got names.
     used = rules.beneath([*(head for head in rules.concepts if head not in translator.concepts), *rules.live.rests_on])
     rules = with_named_alternatives(rules.only(used), columns)
     types = [column_directive(*entry) for entry in translator.types().items() if entry[0] in rules.columns]
-    rules = purpose.stated(rules.with_directives(types))
+    rules = purpose.stated(replace(rules, rules=with_ids(rules.rules, ids)).with_directives(types))
     for column, test in translator.caseless.items():
         if column in rules.stated_types and rules.stated_types[column].by_case:
             raise Refused(test, "this ignores the column's case, and other tests tell values apart by it")
@@ -166,35 +174,41 @@ def _imported(script: Script, choice: Choice, purpose: Purpose, in_place: InPlac
     notes += [NULL_NOTE] if any(UNKNOWN in own.expression.parts() for own in rules.values) else []
     text = as_text(rules, Path(script.name).name, [*notes, *comments.left()], remarks)
     translator.finish()
-    runs = [list(run) for _, run in groupby(answers, key=lambda one: _label(one.result))]
-    heads = [head for _, head in rules.classes]
-    return Imported(
-        text,
-        Document.parse(text).rules,
-        choice.rule,
-        script,
-        names,
-        translator,
-        node,
-        dict(zip(heads, runs, strict=True)),
-    )
+    return Imported(text, Document.parse(text).rules, choice.rule, script, names, translator, node, by_head)
+
+
+def _annotations(
+    answers: dict[str, list[Answer]], comments: Comments, stated: dict[int, str]
+) -> tuple[dict[str, list[str | None]], list[Remark]]:
+    """Each rule's reason code, by head, and its comments. A test with an OR gives several rules."""
+    ids, remarks = dict[str, list[str | None]](), list[Remark]()
+    for head, run in answers.items():
+        ids[head] = []
+        for answer in run:
+            if count := len(alternatives(answer.condition)):
+                remark = comments.take(answer.result)
+                ids[head] += [stated.get(answer.way[0].at) or code_in(remark)] * count
+                remarks += [remark, *[Remark()] * (count - 1)]
+        remarks += [] if ids[head] else [Remark()]
+    return ids, remarks
+
+
+def _gives_number(node: exp.Expr, is_amount: bool) -> bool:
+    if is_amount:
+        return is_number(node) or all(column_name(one) is not None or is_null(one) for one in results(node))
+    return is_number(node) and not has_labels(node)
 
 
 def _rules(
-    node: exp.Expr, choice: Choice, target: str | None, purpose: Purpose, translator: Translator, is_amount: bool
+    node: exp.Expr, choice: Choice, target: str | None, purpose: Purpose, translator: Translator, is_value: bool
 ) -> tuple[RuleBase, list[Answer]]:
     """Those that answer, without the concepts and named values beneath them."""
-    may_be_number = is_number(node) or all(column_name(one) is not None or is_null(one) for one in results(node))
-    if not choice.is_filter and (may_be_number if is_amount else is_number(node) and not has_labels(node)):
-        if purpose.risk:
-            target = purpose.target
+    if is_value:
         is_free = choice.alias and choice.name != (target or "").lower()
         words = choice.alias if is_free else "score" if purpose.risk else f"{target or ''} estimate"
         name = translator.numbers.named(node, str(words))
         line = Directive("risk", (purpose.risk, name)) if purpose.risk else Directive("estimate", (name,))
         return RuleBase((), (Directive("target", (target,)), line) if target else (line,)), []
-    if is_amount:
-        raise Refused(node, "--estimate needs a number")
     if choice.is_filter or not isinstance(node, exp.Case | exp.If):
         return with_test(translator.where(node), target, translator.taken), []
     *answers, default = _answers(node, (), (), translator)

@@ -6,9 +6,7 @@ from typing import final
 from sqlglot import exp
 from sqlglot.tokens import Token, TokenType
 
-from kbref.formats.shared.draft import Remark, alternatives
-from kbref.logic.conditions import Condition, conjunction
-from kbref.logic.rules import RuleBase
+from kbref.formats.shared.draft import Remark
 
 
 @final
@@ -24,14 +22,10 @@ class Comments:
             elif token.token_type == TokenType.THEN and opened:
                 self._branches[tokens[at + 1].start] = range(opened.pop(), at + 2)
 
-    def remarks(self, rules: RuleBase, cases: Sequence[tuple[exp.Expr, Condition]]) -> list[Remark]:
-        """One for each rule. `cases` has the SQL's answers, each with the condition that its rules were made of."""
-        found: dict[Condition, range] = {}
-        for result, condition in cases:
-            for part in alternatives(condition)[:1]:
-                found.setdefault(conjunction([part]), self._branches.get(result.meta.get("start", -1), range(0)))
-        taken = ([self._left.pop(at, []) for at in found.get(rule.body, ())] or [[]] for rule in rules.rules)
-        return [Remark(above, [comment for own in others for comment in own]) for above, *others in taken]
+    def take(self, result: exp.Expr) -> Remark:
+        """The comments on the branch that gives this answer."""
+        above, *others = [self._left.pop(at, []) for at in self._branches.get(result.meta.get("start", -1), ())] or [[]]
+        return Remark(above, [comment for own in others for comment in own])
 
     def left(self) -> list[str]:
         return [comment for own in self._left.values() for comment in own]

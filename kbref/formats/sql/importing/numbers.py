@@ -28,10 +28,9 @@ from kbref.logic.conditions import Among, Condition
 from kbref.logic.expressions import CALENDAR, Absolute, Arithmetic, Call, Cell, Expression, Named, Number, may_be_zero
 from kbref.logic.naming import unused_name
 from kbref.logic.rules import RuleBase
-from kbref.logic.values import ZERO, Branch, Cases, Definition, addends
+from kbref.logic.values import UNKNOWN, ZERO, Branch, Cases, Definition, addends
 from kbref.syntax.grammar import MOMENT, MOST_DIGITS
 
-UNKNOWN = Arithmetic(ZERO, (("/", ZERO),))
 _OPERATORS: dict[type, str] = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
 _NUMERIC = (*_OPERATORS, exp.Neg, exp.Abs, exp.SafeDivide, exp.Ln, exp.Round, exp.Least, exp.Greatest)
 # The casts that keep every digit. DECIMAL has three places in DuckDB and none in Snowflake, and in SQLite it keeps a

@@ -29,7 +29,10 @@ class SqlFile(NativeFile):
         outline = _outline(self.text, self.reading)
         # Parts are translated again on the way, and what there is to say about them has been said.
         with warnings.catch_warnings(action="ignore", category=InputWarning):
-            return patched_text(outline, edits, revised).encode()
+            text, notes = patched_text(outline, edits, revised)
+        for note in notes:
+            warnings.warn(f"{self.file}:{note}", InputWarning, stacklevel=2)
+        return text.encode()
 
 
 def read(file: str, content: bytes, reading: Reading) -> SqlFile:

@@ -1,6 +1,7 @@
 """The text of a CASE or an IF with other tests, other results, and branches added or dropped."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -31,9 +32,10 @@ class Wanted:
     otherwise: str | None = None
 
 
-def case_text(printer: Printer, node: exp.Expr, wanted: Wanted) -> str:
+def case_text(printer: Printer, node: exp.Expr, wanted: Wanted, repeats: Sequence[exp.Expr] = ()) -> str:
+    """`repeats` has the tests of another CASE, if those of this one are copies of them."""
     text, tests = printer.text, Tests(printer)
-    old = [test for test, _ in branches(node) if test is not None]
+    old = repeats or [test for test, _ in branches(node) if test is not None]
     new = {at: printer.normal(test) for at, test in wanted.tests.items() if not tests.is_same(old[at], test)}
     added = {
         at: [(one, result) for test, result in own if (one := printer.normal(test)) != FALSE]
@@ -41,6 +43,7 @@ def case_text(printer: Printer, node: exp.Expr, wanted: Wanted) -> str:
     }
     if isinstance(node, exp.If):
         return _if_text(printer, node, new, Wanted(new, wanted.results, added, wanted.otherwise))
+    text.retested += [(node, at) for at in new]
     span = text.span(node)
     clauses, (start, end) = text.script.spans.clauses(span), text.range(node)
     dropped = [at for at in new if new[at] == FALSE]
@@ -74,6 +77,8 @@ def case_text(printer: Printer, node: exp.Expr, wanted: Wanted) -> str:
         elif at in new:
             words = spelled(new[at], text.indent(first))[0] if node.this else tests.text(old[at], new[at]).text
             changes += [Change(first, last, words), *_padding(text, clauses, clause, words)]
+        elif repeats and not node.this and text.is_revised(*text.written_range(old[at])):
+            changes.append(Change(first, last, text.between(*text.written_range(old[at]))))
         elif subject:
             changes.append(Change(first, first, subject))
     for at, own in sorted(added.items()):

@@ -8,8 +8,10 @@ from sqlglot import exp
 from kbref.errors import InputError
 from kbref.formats.shared.draft import all_of, either
 from kbref.formats.sql.importing import Answer
+from kbref.formats.sql.importing.reasons import reason_cases
 from kbref.formats.sql.importing.values import REFERENCE
 from kbref.formats.sql.native.branches import Wanted, case_text
+from kbref.formats.sql.native.copies import in_step, left_behind
 from kbref.formats.sql.native.outline import Outline
 from kbref.formats.sql.native.printer import Printer
 from kbref.formats.sql.native.tests import Tests
@@ -20,7 +22,8 @@ from kbref.logic.edits import Edit, added_rules, by_head, edited_rules
 from kbref.logic.rules import NEVER, Rule, RuleBase
 
 
-def patched_text(outline: Outline, edits: Sequence[Edit], revised: RuleBase) -> str:
+def patched_text(outline: Outline, edits: Sequence[Edit], revised: RuleBase) -> tuple[str, list[str]]:
+    """With notes on what its owner should check."""
     root = outline.imported.node
     text = Text(outline.script, root)
 
@@ -37,11 +40,13 @@ def patched_text(outline: Outline, edits: Sequence[Edit], revised: RuleBase) -> 
         _set(text, node, Tests(printer(node)).text(own, _either(revised.concepts[head])).text, root)
     if outline.imported.answers:
         for node, wanted in _wanted(outline, text, edits, revised):
+            for reasons in reason_cases(outline.script, node) if node is root else ():
+                _set(text, reasons.case, in_step(printer(node), node, wanted, reasons), reasons.case)
             _set(text, node, case_text(printer(node), node, wanted), root)
     elif outline.rules.answer_heads:
         words = Tests(printer(outline.root)).text(root, _either(revised.concepts[outline.rules.answer_heads[0]])).text
         _set(text, outline.root if REFERENCE in root.meta else root, words, root)
-    return text.between(0, len(text.raw))
+    return text.between(0, len(text.raw)), [*text.notes, *left_behind(text)]
 
 
 def _either(rules: Sequence[Rule], guards: Sequence[Condition] = ()) -> Condition:

@@ -7,7 +7,6 @@ from sqlglot import Dialect, exp
 
 from kbref.errors import InputError
 from kbref.formats.shared.draft import all_of, alternatives, either
-from kbref.formats.sql.importing.numbers import UNKNOWN
 from kbref.formats.sql.importing.values import LOGICAL, Untranslatable, may_be_coerced
 from kbref.formats.sql.native.outline import Outline
 from kbref.formats.sql.native.scopes import Scope
@@ -37,7 +36,7 @@ from kbref.logic.expressions import CALENDAR, Arithmetic, Cell, Expression, Name
 from kbref.logic.fold import fold
 from kbref.logic.gates import Gate, Literal, lower
 from kbref.logic.rules import RuleBase
-from kbref.logic.values import Cases
+from kbref.logic.values import UNKNOWN, Cases
 from kbref.logic.words import NUMBER, format_number
 
 # How tightly a piece of SQL holds together.

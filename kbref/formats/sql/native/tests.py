@@ -100,6 +100,8 @@ class Tests:
         for at, part in enumerate(parts):
             if is_kept[at]:
                 texts[at] = self._revised(part, (all_of if is_all else either)(shares[at]), side)
+                if texts[at].level == AND and level == OR and not isinstance(unwrapped(part), exp.And):
+                    texts[at] = Sql(self._printer.member(texts[at]))
             elif extra:
                 texts[at] = Sql(self._printer.member(self._printer.test(extra.pop(0), side, indent)))
         changes = [Change(*ranges[at], sql.within(level)) for at, sql in texts.items()]

@@ -40,6 +40,9 @@ class Text:
         self.script, self.raw, self.tokens = script, script.text, script.tokens
         self.newline = "\r\n" if "\r\n" in self.raw else "\n"
         self.revised: dict[tuple[int, int], str] = {}
+        # Each CASE with the index of a test that has changed; and what the owner should check, behind its line.
+        self.retested: list[tuple[exp.Expr, int]] = []
+        self.notes: list[str] = []
         span = self.span(root)
         self._near = [*self.tokens[span.first : span.last + 1], *self.tokens]
 
@@ -66,6 +69,9 @@ class Text:
             pieces += [self._current(done, first), self.with_comments(first, last, text)]
             done = max(done, last)
         return _joined([*pieces, self._current(done, end)])
+
+    def is_revised(self, start: int, end: int) -> bool:
+        return any(first < end and start < last for first, last in self.revised)
 
     def with_comments(self, start: int, end: int, text: str) -> str:
         """New text for a stretch, followed by those of the old comments that it lacks."""
