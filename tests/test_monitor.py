@@ -52,6 +52,14 @@ def test_a_column_that_goes_blank_is_found_by_period_before_labels_arrive(kbref)
     assert ("blank", "plan") in subjects(json.loads(monitor(kbref, rows(1).assign(plan=None), "--json"))["alerts"])
 
 
+@pytest.mark.parametrize(("start", "end", "when"), [(8, 12, "since 2026-08"), (3, 5, "from 2026-03 to 2026-05")])
+def test_an_alert_says_when_the_change_began(start, end, when):
+    new = rows(1)
+    new.loc[is_blank := new.day.dt.month.between(start, end), "x"] = np.nan
+    alert = RULES.monitor(new, rows(0), time="day").alerts[0]
+    assert (alert["when"], alert["new"]) == (when, {"rows": is_blank.sum(), "share": 1})
+
+
 def test_rows_that_have_not_changed_seldom_raise_an_alert():
     tables = [rows(seed, 600) for seed in range(41)]
     assert sum(bool(RULES.monitor(new, old, time="day").alerts) for old, new in pairwise(tables)) <= 2

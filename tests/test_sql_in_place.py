@@ -99,6 +99,7 @@ def test_a_dbt_model_goes_through_refine_and_apply(kbref, payments, monkeypatch)
 def test_the_other_commands_speak_of_the_sqls_lines(kbref, payments):
     reading = ("--rule", "decision", "--target", "y")
     assert [one["line"] for one in kbref.json("check", "p.sql", "d.csv", *reading)["coverage"]] == [7, 8]
+    assert kbref.json("check", "p.sql", *reading)["findings"] == []
     assert kbref.json("eval", "p.sql", "d.csv", *reading)["rows"] == 400
     assert "amount > 800" in kbref.run("explain", "p.sql", "d.csv", "--row", "1", *reading).stdout
     assert "def predict" in kbref.run("export", "p.sql", "--rule", "5", "--to", "python").stdout

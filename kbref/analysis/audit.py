@@ -90,6 +90,8 @@ def _overlaps(document: Document, reasoner: Reasoner) -> Iterator[Finding]:
     classes = [(texts[0], texts[1], line) for texts, line in stated if len(texts) == 2]
     if not stated:
         classes = [(head, head, rule_lines(document, head)[0]) for head in rules.answer_heads]
+    elif document.native:
+        classes = [(label, head, document.native.line(head)) for label, head, _ in classes]
     for index, (label, head, line) in enumerate(classes):
         earlier = [other for other in classes[max(0, index - MOST_EARLIER_CLASSES) : index] if other[0] != label]
         rivals = list(islice((other for other in earlier if _may_meet(reasoner, head, other[1])), MOST_NAMED + 1))
@@ -108,6 +110,9 @@ def _overlaps(document: Document, reasoner: Reasoner) -> Iterator[Finding]:
             continue
         elif label in (order := rules.actions) and all(other[0] in order[order.index(label) :] for other in rivals):
             # So are the rules of a policy, where the stricter action wins.
+            continue
+        elif stated and document.native:
+            # And so are the branches of a CASE, and the rows of a table in which the first one answers.
             continue
         else:
             kind, message = "classes_overlap", f"may overlap with {named}; the earlier class wins"

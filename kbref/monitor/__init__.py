@@ -14,6 +14,7 @@ from kbref.figures import percent
 from kbref.files import write_text
 from kbref.logic.limits import Limits
 from kbref.monitor.counting import Counted, Windows
+from kbref.monitor.dating import dated
 from kbref.monitor.periods import Periods
 from kbref.monitor.questions import questions
 from kbref.monitor.samples import Sample, samples
@@ -89,8 +90,8 @@ class Monitoring:
         return np.flatnonzero(self.windows.members[answer.alerts[0]]).tolist() if is_lately else alone
 
     def _alert(self, answer: Answer) -> dict[str, Any]:
-        question, found, alerts = answer
-        old, new, when = found.at(0), found.at(alerts[0] + 1), self.windows.names[alerts[0]]
+        question, found, _ = answer
+        old, (when, new) = found.at(0), dated(answer, self.periods.names, self.windows)
         now = f"{percent(new['share'])} (of {new['rows']:,})"
         if question.limit is None:
             verb = "rose" if new["share"] > old["share"] else "fell"

@@ -40,6 +40,7 @@ class Counted(NamedTuple):
 
     words: str
     rows: np.ndarray
+    weight: np.ndarray
     rates: np.ndarray
     design_effect: float
 
@@ -60,7 +61,7 @@ class Counted(NamedTuple):
         if any(own.groups is not None or own.dataset.weights is not None for own in pair):
             groups = [None if own.groups is None else own.groups[rows] for own, rows in zip(pair, among, strict=True)]
             effect = _design_effect(hits, weights, groups)
-        return Counted(share.words, rows, rates, effect)
+        return Counted(share.words, rows, weight, rates, effect)
 
     def evidence(self) -> tuple[np.ndarray, np.ndarray]:
         """The hits and the rows, as so many independent ones."""

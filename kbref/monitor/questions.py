@@ -134,11 +134,12 @@ def _is_numeric(own: Sample, name: str) -> bool:
 
 def _by_value(name: str, pair: Pair) -> list[Share]:
     """The commonest values of both tables together, and then all the others."""
-    keys, sizes = {}, Counter[str]()
+    keys, sizes, spelled = {}, Counter[str](), dict[str, str]()
     for own in pair:
         column = own.column(name)
         (codes, levels), by_case = column.categories(), bool(column.declared and column.declared.by_case)
         keys[own] = [loose(level, by_case) for level in levels]
+        spelled = dict(zip(keys[own], map(str.strip, levels), strict=True)) | spelled
         for key, rows in zip(keys[own], np.bincount(codes + 1, minlength=len(levels) + 1)[1:].tolist(), strict=True):
             sizes[key] += rows
     common = [key for key, rows in sizes.most_common(tuning().monitor.most_values) if rows >= LEAST_ROWS]
@@ -148,7 +149,7 @@ def _by_value(name: str, pair: Pair) -> list[Share]:
         place = {key: at for at, key in enumerate(common)}
         return np.array([*(place.get(key, len(common)) for key in keys[own]), -1])[own.column(name).categories()[0]]
 
-    words = [*(f"are {key!r}" for key in common), *["hold a rare value"] * (len(common) < len(sizes))]
+    words = [*(f"are {spelled[key]!r}" for key in common), *["hold a rare value"] * (len(common) < len(sizes))]
     return [
         Share(f"its cells that {text}", partial(lambda at, own: places(own) == at, at), lambda own: places(own) >= 0)
         for at, text in enumerate(words)

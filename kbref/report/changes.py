@@ -1,6 +1,7 @@
 """Each changed rule, before and after, with the edits that change it."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -8,7 +9,7 @@ from itertools import groupby
 from textwrap import dedent
 from typing import NamedTuple
 
-from kbref.errors import InputError
+from kbref.errors import InputError, InputWarning
 from kbref.formats.native import patched, with_native_edits
 from kbref.logic.edits import Edit, edited_rules, edited_values
 from kbref.syntax.document import Document
@@ -64,7 +65,7 @@ def changes(old: Document, edits: Sequence[Edit], new: Document | None = None) -
 
 def in_full(document: Document) -> str:
     """The owner's own file with the edits made, if it can hold them; else the rule file."""
-    with suppress(InputError):
+    with suppress(InputError), warnings.catch_warnings(action="ignore", category=InputWarning):
         return patched(document).text if document.native else document.text
     return document.text
 
@@ -74,7 +75,9 @@ def _in_own_words(old: Document, new: Document, own: Sequence[Edit], edits: Sequ
     assert old.native is not None
     new_parts = [edit for edit in edits if edit.head not in old.rules.rests_on and edit not in own]
     try:
-        now = with_native_edits(old.native, old.rules, [*own, *new_parts], new.rules).shown
+        # What there is to check in the patched file is said when that is written.
+        with warnings.catch_warnings(action="ignore", category=InputWarning):
+            now = with_native_edits(old.native, old.rules, [*own, *new_parts], new.rules).shown
     except InputError:
         return None
     was = old.native.shown

@@ -16,6 +16,8 @@ from kbref.logic.rules import RuleBase
 
 # The shares of the rows, from the highest risk down, among which cases are counted.
 RISKIEST = (0.1, 0.3)
+# With more labels than this besides the default, the answers are kinds of case and no grades of alarm.
+MOST_KINDS_OF_ALERT = 3
 
 
 class Outputs(NamedTuple):
@@ -139,7 +141,7 @@ class Impact:
             yield mended, lambda own, _: weights @ (~was_right & (own.answers == dataset.labels))
             broken = Line("right answers turned wrong", -1, leads=True, is_change=True)
             yield broken, lambda own, _: weights @ (was_right & (own.answers != dataset.labels))
-        yield self._cells(Line("alerts in all", 0, sizes.sum(), len(alerts) == 1), every, alerts)
+        yield self._cells(Line("alerts in all", 0, sizes.sum(), len(alerts) <= MOST_KINDS_OF_ALERT), every, alerts)
         if (unknown := self.rules.setting("unknown")) not in (None, self.rules.default, *self._sought):
             yield self._cells(Line(f"rows given “{unknown}”", 0, sizes.sum()), every, [classes.index(str(unknown))])
 

@@ -29,3 +29,6 @@ class MonitorTuning:
     most_values: int = 30
     # Without a period named, dates are split by the shortest one that gives no more than this many.
     most_periods: int = 26
+    # An alert names other periods than those tested only if they fit better by this many nats, as the best of many
+    # stretches gains a few by chance.
+    dating_margin: float = 3.0
