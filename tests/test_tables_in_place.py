@@ -171,6 +171,14 @@ def test_under_unique_the_neighbouring_row_gives_way(kbref):
     assert patched.decode() == text.replace("&lt; 5", "&lt; 7").replace("[5..", "[7..")
 
 
+def test_under_unique_no_edit_splits_the_whole_table(kbref):
+    rows = "".join(f"{at + 1},[{at}..{at + 1}),{'small' if at == 0 else 'large'}\n" for at in range(8))
+    kbref.write("t.csv", "U,x,box\n" + rows)
+    assert edited("t.csv", {"[1] small": "small :- x >= 1, x < 2, y > 1.\n[1] small"}).count(b"\n") == 10
+    with pytest.raises(InputError, match="cannot hold"):
+        edited("t.csv", {"[1] small": "small :- y > 1, z > 1.\n[1] small"})
+
+
 def test_a_table_of_amounts_takes_other_numbers_and_bounds(kbref):
     text = dmn([["< 5", "2.50"], ["[5..10)", "4.00"], [">= 10", "9.00"]], "UNIQUE", ["weight"])
     patched = edited(kbref.write("t.dmn", text), {"< 5: 2.5": "< 7: 3"}, Reading(estimate=True))

@@ -20,8 +20,10 @@ from kbref.logic.rules import NEVER, RuleBase
 from kbref.logic.values import UNKNOWN, ZERO, Cases, addends
 from kbref.logic.words import format_number
 
-# A row that must be split further to keep clear of its neighbours is past reviewing.
-MOST_PIECES = 6
+# Under unique, an edit splits the rows that it cuts across. One that adds more rows than this is past reviewing.
+MOST_NEW_ROWS = 4
+# Several edits may cut one row, and their pieces multiply.
+MOST_PIECES = 32
 
 
 class NewRow(NamedTuple):
@@ -72,8 +74,10 @@ class Reviser:
     def holds(self, edit: Edit) -> bool:
         if edit not in self._held:
             try:
-                self.changes([edit], {})
-                self._held[edit] = True
+                added = [row for own in self.changes([edit], {}).values() for row in own.added]
+                self._held[edit] = len(added) <= MOST_NEW_ROWS or bool(
+                    edit.rewrite and not any(row.is_piece for row in added)
+                )
             except InputError:
                 self._held[edit] = False
         return self._held[edit]
