@@ -151,6 +151,11 @@ def test_a_case_of_reason_codes_follows_the_edits_and_another_is_named(kbref):
     assert new == expected
 
 
+def test_an_update_in_a_transaction_keeps_its_reasons_in_step(kbref):
+    sql = "BEGIN; UPDATE t SET y = CASE a WHEN 'u' THEN 1 ELSE 0 END, reason = CASE a WHEN 'u' THEN 'U1' END; COMMIT;"
+    assert revised(sql, "a = u", "a = u, b > 1") == sql.replace("a WHEN 'u'", "WHEN a = 'u' AND b > 1")
+
+
 def test_a_score_of_named_items_keeps_its_name_and_shows_them_on_its_card(kbref):
     item = "CASE WHEN a > 1 THEN 2 WHEN a IS NULL THEN NULL ELSE 0 END"
     kbref.write("s.sql", f"WITH i AS (SELECT {item} AS liver FROM t) SELECT COALESCE(liver, 0) + b AS sofa FROM i")

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from kbref.errors import InputError, suggestion
 from kbref.formats.sql.importing.numbers import is_number
+from kbref.formats.sql.importing.reasons import reason_cases
 from kbref.formats.sql.importing.script import Script
 from kbref.formats.sql.importing.selects import ACROSS_ROWS
 from kbref.formats.sql.importing.values import LOGICAL, has_labels, is_templated
@@ -57,9 +58,15 @@ def chosen(script: Script, rule: str | None, target: str | None) -> Choice:
             fitting = [one for one in fitting if not any(_is_within(one.node, other.node) for other in fitting)]
     else:
         fitting = (_named(found, target) if target and target.lower() != WHERE else []) or _foremost(whole) or found
+        fitting = _without_reasons(fitting, script) or fitting
     if len(fitting) > 1:
         raise InputError(f"{script.name}: rules give one answer; choose with --rule among {_listed(fitting, script)}")
     return fitting[0]
+
+
+def _without_reasons(choices: Sequence[Choice], script: Script) -> list[Choice]:
+    copies = {id(one.case) for choice in choices[:MOST_LISTED] for one in reason_cases(script, choice.node.unnest())}
+    return [choice for choice in choices if id(choice.node.unnest()) not in copies]
 
 
 def _choices(statement: exp.Expr, script: Script) -> Iterator[Choice]:

@@ -28,15 +28,16 @@ class Reasons(NamedTuple):
 def reason_cases(script: Script, deciding: exp.Expr) -> Iterator[Reasons]:
     """The columns beside it that are named for a reason or a rule, and have some or all of its tests, in order."""
     own = script.original(deciding)
-    if not isinstance(own, exp.Case) or (select := own.parent_select) is None:
+    if not isinstance(own, exp.Case) or (query := own.find_ancestor(exp.Select, exp.Update)) is None:
         return
-    for item in select.expressions:
-        case = item.unalias().unnest()
-        if isinstance(case, exp.Case) and case is not own and case.this == own.this and _ALIAS.search(item.alias):
+    for item in query.expressions:
+        is_set = isinstance(query, exp.Update) and isinstance(item, exp.EQ)
+        alias, case = (item.this.name, item.expression.unnest()) if is_set else (item.alias, item.unalias().unnest())
+        if isinstance(case, exp.Case) and case is not own and case.this == own.this and _ALIAS.search(alias):
             left = iter(enumerate(own.args["ifs"]))
             found = [next((at for at, one in left if one.this == when.this), -1) for when in case.args["ifs"]]
             if -1 not in found:
-                yield Reasons(case, item.alias, {at: index for index, at in enumerate(found)})
+                yield Reasons(case, alias, {at: index for index, at in enumerate(found)})
 
 
 def codes(reasons: Sequence[Reasons]) -> dict[int, str]:

@@ -116,7 +116,8 @@ class Script:
                 raise InputError(message) from None
             warnings.warn(f"{message}, so each CASE is read without the query around it", InputWarning, stacklevel=2)
             return items
-        if not found or (len(found) > 1 and not self.has_query):
+        is_script = self.has_query or any(isinstance(one, exp.Update | exp.Delete) for one in found)
+        if not found or (len(found) > 1 and not is_script):
             raise InputError(f"{self.name} holds {len(found)} statements; give one")
         # Without AS, a stray word at the end, as in `x > 5 kg`, would pass for a name.
         is_stray = isinstance(found[0], exp.Alias) and not isinstance(found[0].this, exp.Case)
