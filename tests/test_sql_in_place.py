@@ -151,6 +151,19 @@ def test_a_case_of_reason_codes_follows_the_edits_and_another_is_named(kbref):
     assert new == expected
 
 
+def test_a_new_score_is_written_once_with_a_line_for_each_item(kbref):
+    sql = "CASE\n  WHEN a > 1 THEN 'p'\n  ELSE 'q'\nEND"
+    score = "p_score := cases(b > 2: 3, b > 1: 1) + cases(c: 2).\n"
+    assert revised(sql, "p :- a > 1.", f"{score}p :- a > 1.\np :- p_score >= 4.").splitlines()[2:6] == [
+        "  WHEN ( /* p_score */",
+        "        CASE WHEN b > 2 THEN 3 WHEN b > 1 THEN 1 ELSE 0 END",
+        "      + CASE WHEN c THEN 2 ELSE 0 END",
+        "  ) >= 4 THEN 'p'",
+    ]
+    with pytest.raises(InputError, match="cannot hold"):
+        revised(sql, "p :- a > 1.", f"{score}p :- a > 1, p_score >= 2.")
+
+
 def test_an_update_in_a_transaction_keeps_its_reasons_in_step(kbref):
     sql = "BEGIN; UPDATE t SET y = CASE a WHEN 'u' THEN 1 ELSE 0 END, reason = CASE a WHEN 'u' THEN 'U1' END; COMMIT;"
     assert revised(sql, "a = u", "a = u, b > 1") == sql.replace("a WHEN 'u'", "WHEN a = 'u' AND b > 1")

@@ -9,7 +9,7 @@ from kbref.logic.expressions import Cell, Expression, Named, Number
 from kbref.logic.rewrites import Step, expression_of, part_at
 from kbref.logic.rules import Rule
 from kbref.logic.spelling import format_condition, format_terms
-from kbref.logic.values import Addend, Branch, Cases
+from kbref.logic.values import Addend, Branch, Cases, addends
 from kbref.syntax.document import Document
 from kbref.syntax.grammar import Statement
 from kbref.syntax.wording import counted, rule_place, summary
@@ -20,13 +20,14 @@ DATE_SIDES = {">": "after", ">=": "on or after", "<": "before", "<=": "on or bef
 
 
 class Told(NamedTuple):
-    """`place` is the rule's id or line, and `note` its comment; either may be empty."""
+    """`place` is the rule's id or line, and `note` its comment; either may be empty. A new score has `items`."""
 
     number: int
     head: str
     place: str
     note: str
     sentence: str
+    items: tuple[str, ...] = ()
 
 
 def told(old: Document, edit: Edit, number: int) -> Told:
@@ -34,6 +35,8 @@ def told(old: Document, edit: Edit, number: int) -> Told:
     if edit.before and edit.index is not None:
         statement = old.rule_statements[edit.head][edit.index]
         place = rule_place(edit.before, old.line(statement))
+    if items := _items(edit):
+        return Told(number, edit.head, "", "", "a new score, which adds up these points:", items)
     sentence = _sentence(edit, is_first=edit.head not in old.rules.concepts)
     if sentence is None or len(sentence) > LONGEST_SENTENCE:
         sentence = summary(edit) + f" ({counted(edit.conditions, 'condition')})" * (edit.conditions > 1)
@@ -72,6 +75,17 @@ def in_words(condition: Condition) -> str:
 
 def _measure(measure: Expression) -> str:
     return measure.reads[0] if isinstance(measure, Cell | Named) else str(measure)
+
+
+def _items(edit: Edit) -> tuple[str, ...]:
+    new = edit.rewrite.after if edit.rewrite and not edit.rewrite.before else None
+    terms = addends(new.expression) if new else []
+    cases = [term for sign, term in terms if sign == "+" and isinstance(term, Cases)]
+    return tuple(map(_amounts, cases)) if len(cases) == len(terms) else ()
+
+
+def _amounts(cases: Cases) -> str:
+    return ", or else ".join(f"{value} when {in_words(test)}" if test else str(value) for test, value in cases.branches)
 
 
 def _sentence(edit: Edit, is_first: bool) -> str | None:
@@ -124,8 +138,7 @@ def _step(step: Step, whole: Expression) -> str | None:
         verb = "no longer " * (step.new is None) + ("add" if part.sign == "+" else "take off")
         if not isinstance(term := expression_of(part), Cases):
             return f"{verb} {term}"
-        amounts = (f"{value} when {in_words(test)}" if test else str(value) for test, value in term.branches)
-        return f"{verb} {', or else '.join(amounts)}"
+        return f"{verb} {_amounts(term)}"
     return None
 
 

@@ -12,6 +12,7 @@ from kbref.logic.edits import Edit
 from kbref.logic.expressions import CALENDAR, Expression, Named, Number
 from kbref.logic.gates import lower_group
 from kbref.logic.rewrites import Rewrite, expression_of, part_at
+from kbref.logic.rules import Rule
 from kbref.logic.values import conditions_in
 from kbref.syntax.grammar import MOMENT
 
@@ -34,9 +35,17 @@ def holds(outline: Outline, edit: Edit) -> bool:
         return False
     if edit.head in outline.imported.answers and outline.guards and not _keeps_nesting(outline, edit):
         return False
+    # A new score is written out where it is used, so it gets one rule, of its own.
+    if rule and _new_values(outline, rule) and not (is_new and len(rule.atoms) == 1):
+        return False
     # Without a patch, a rule is new or dropped. With one, a count may turn what it had into a sum.
     added = edit.added if is_new or rule is None else (*edit.added, rule.body)
     return all(_can_say(outline, edit.head, condition) for condition in added)
+
+
+def _new_values(outline: Outline, rule: Rule) -> set[str]:
+    parts = (part for atom in rule.atoms for measure in atom.measures for part in measure.parts())
+    return {part.name for part in parts if isinstance(part, Named)} - outline.rules.definitions.keys()
 
 
 def _keeps_nesting(outline: Outline, edit: Edit) -> bool:

@@ -36,7 +36,7 @@ from kbref.logic.expressions import CALENDAR, Arithmetic, Cell, Expression, Name
 from kbref.logic.fold import fold
 from kbref.logic.gates import Gate, Literal, lower
 from kbref.logic.rules import RuleBase
-from kbref.logic.values import UNKNOWN, Cases
+from kbref.logic.values import UNKNOWN, Cases, addends
 from kbref.logic.words import NUMBER, format_number
 
 # How tightly a piece of SQL holds together.
@@ -118,20 +118,20 @@ class Printer:
             return self._owners(known)
         atom, positive = unsigned(condition)
         assert isinstance(atom, Atom)
-        return Sql(self._atom(atom, positive == side), TEST)
+        return Sql(self._atom(atom, positive == side, indent), TEST)
 
     @staticmethod
     def member(part: Sql) -> str:
         """Of an AND or an OR. Brackets round an AND within an OR are not needed, but spare the reader."""
         return part.within(TEST)
 
-    def _atom(self, atom: Atom, positive: bool) -> str:
+    def _atom(self, atom: Atom, positive: bool, indent: str) -> str:
         word, operator, no = self._word, self.text.operator, "" if positive else "NOT "
         match atom:
             case Compare():
                 atom = atom.by_midnights()
                 sign = operator(atom.operator if positive else OPPOSITE[atom.operator])
-                return _joined(self.number(atom.left).within(SUM), sign, self.number(atom.right).within(SUM))
+                return _joined(self._compared(atom.left, indent), sign, self.number(atom.right).within(SUM))
             case OneOf(column, values):
                 return self._among(self._subject(column), [self.value(column, one) for one in values], positive)
             case Among(measure, numbers):
@@ -153,6 +153,18 @@ class Printer:
                     return self._among(self._subject(name), [self.value(name, words[not positive])], True)
                 return word(no) + self._column(name).within(TEST if positive else SUM)
         raise InputError(f"SQL has no way to say {atom}")
+
+    def _compared(self, measure: Expression, indent: str) -> str:
+        """A new score has a line for each item, under the name that a review gives it."""
+        is_new = isinstance(measure, Named) and measure not in self._scope.measures
+        terms = addends(self._rules.definitions[measure.reads[0]].expression) if is_new else []
+        if len(terms) < 2 or terms[0].sign != "+":
+            return self.number(measure).within(SUM)
+        signs, name = [" ", *(term.sign for term in terms[1:])], re.sub(r"\W+", "_", measure.reads[0])
+        lines = (
+            f"    {sign} {self.number(term).within(PRODUCT)}" for sign, (_, term) in zip(signs, terms, strict=True)
+        )
+        return f"{self.text.newline}{indent}".join([f"( /* {name} */", *lines, ")"])
 
     def _yes_and_no(self, column: str) -> tuple[str, ...]:
         """As the data spells them. True and false are taken for a BOOLEAN column, unless the owner quotes them."""
