@@ -92,6 +92,7 @@ def test_a_dbt_model_goes_through_refine_and_apply(kbref, payments, monkeypatch)
     monkeypatch.setattr(SqlFile, "patched", lambda file, *_: file.content.replace(b"800", b"400"))
     assert "p.sql cannot be patched faithfully" in kbref.error("apply", "p.sql", "r.json", "-o", "x.sql")
     assert not Path("x.sql").exists()
+    assert "is not the file" in kbref.error("apply", kbref.write("q.sql", "a > 1"), "r.json", "-o", "x.sql")
     kbref.write("p.sql", MODEL.replace("Hard", "Firm"))
     assert "has changed" in kbref.error("apply", "p.sql", "r.json", "-o", "x.sql")
 
@@ -162,6 +163,15 @@ def test_a_new_score_is_written_once_with_a_line_for_each_item(kbref):
     ]
     with pytest.raises(InputError, match="cannot hold"):
         revised(sql, "p :- a > 1.", f"{score}p :- a > 1, p_score >= 2.")
+
+
+def test_a_sum_without_an_alias_changes_among_the_reasons_too_and_is_not_copied(kbref):
+    total = " + ".join(f"CASE WHEN {name} > 1 THEN 1 ELSE 0 END" for name in "abcd")
+    case = f"CASE WHEN {total} > 2 THEN '{{}}' WHEN e > 1 THEN '{{}}' END"
+    sql = f"SELECT {case.format('p', 'q')} AS y, {case.format('P1', 'Q1')} AS rule_id FROM t"
+    assert revised(sql, "b > 1", "b > 5") == sql.replace("b > 1", "b > 5")
+    with pytest.raises(InputError, match="cannot hold"):
+        revised(sql, "e > 1", "e > 1, score > 1")
 
 
 def test_an_update_in_a_transaction_keeps_its_reasons_in_step(kbref):

@@ -1,5 +1,6 @@
 import shlex
 from collections.abc import Iterator
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from kbref.cli import options
 from kbref.cli.actions import changes_in_words
 from kbref.cli.output import heading, rate_asked, say_result, table
 from kbref.cli.reviewing import edit_numbers
-from kbref.errors import LimitError
+from kbref.errors import InputError, LimitError
 from kbref.figures import Shown, percent
 from kbref.files import write_together
 
@@ -63,7 +64,14 @@ def command(
         chosen = saved.indexes(edit_numbers(",".join(edits), "--edits"))
     elif excepted:
         chosen -= saved.indexes(edit_numbers(",".join(excepted), "--except"))
-    document = load(rules, options.native_reading(saved.record.native.reading if saved.record.native else None))
+    native = saved.record.native
+    try:
+        document = load(rules, options.native_reading(native.reading if native else None))
+    except InputError:
+        # What the revision says about reading its own file makes no sense for another.
+        if native and sha256(rules.read_bytes()).hexdigest() != native.digest:
+            raise InputError(f"{rules} is not the file that {saved.file} was made from") from None
+        raise
     if is_patched(document, output) and keep_rejections:
         raise click.UsageError(f"{output} has no place for --keep-rejections; give refine --reject on each run")
     acceptance = accept(document, saved, chosen, reading.table(data) if data else None, reading.target)

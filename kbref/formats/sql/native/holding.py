@@ -3,6 +3,8 @@
 import math
 import re
 
+from sqlglot import exp
+
 from kbref.formats.sql.importing.dates import date_part
 from kbref.formats.sql.native.outline import Outline
 from kbref.formats.sql.native.scopes import Scope
@@ -13,11 +15,13 @@ from kbref.logic.expressions import CALENDAR, Expression, Named, Number
 from kbref.logic.gates import lower_group
 from kbref.logic.rewrites import Rewrite, expression_of, part_at
 from kbref.logic.rules import Rule
-from kbref.logic.values import conditions_in
+from kbref.logic.values import addends, conditions_in
 from kbref.syntax.grammar import MOMENT
 
 # A count or a points rule takes a CASE for each member, on a line of its own.
 MOST_COUNTED = 24
+# A sum with more terms is not copied into further conditions.
+MOST_REPEATED = 3
 _EXTREMES = ("min", "max")
 
 
@@ -35,17 +39,27 @@ def holds(outline: Outline, edit: Edit) -> bool:
         return False
     if edit.head in outline.imported.answers and outline.guards and not _keeps_nesting(outline, edit):
         return False
-    # A new score is written out where it is used, so it gets one rule, of its own.
-    if rule and _new_values(outline, rule) and not (is_new and len(rule.atoms) == 1):
+    # A score without an alias is written out wherever it is used, so it gets only rules of its own.
+    if rule and _writes_out_score(outline, edit.before, rule) and not (is_new and len(rule.atoms) == 1):
         return False
     # Without a patch, a rule is new or dropped. With one, a count may turn what it had into a sum.
     added = edit.added if is_new or rule is None else (*edit.added, rule.body)
     return all(_can_say(outline, edit.head, condition) for condition in added)
 
 
-def _new_values(outline: Outline, rule: Rule) -> set[str]:
-    parts = (part for atom in rule.atoms for measure in atom.measures for part in measure.parts())
-    return {part.name for part in parts if isinstance(part, Named)} - outline.rules.definitions.keys()
+def _writes_out_score(outline: Outline, before: Rule | None, after: Rule) -> bool:
+    """Whether the rule comes to use a new value, or a long sum that has no alias."""
+
+    def values(rule: Rule | None) -> set[Named]:
+        measures = (measure for atom in (rule.atoms if rule else ()) for measure in atom.measures)
+        return {part for measure in measures for part in measure.parts() if isinstance(part, Named)}
+
+    for value in values(after) - values(before):
+        known, scopes = outline.rules.definitions.get(value.name), outline.scopes.get(after.head, ())
+        has_alias = all(isinstance(scope.measures.get(value), exp.Column) for scope in scopes)
+        if known is None or (len(addends(known.expression)) > MOST_REPEATED and not has_alias):
+            return True
+    return False
 
 
 def _keeps_nesting(outline: Outline, edit: Edit) -> bool:

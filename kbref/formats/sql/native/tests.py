@@ -106,7 +106,7 @@ class Tests:
                 texts[at] = Sql(self._printer.member(self._printer.test(extra.pop(0), side, indent)))
         changes = [Change(*ranges[at], sql.within(level)) for at, sql in texts.items()]
         changes += self._text.removals(ranges, sorted(texts))
-        joiner = self._joiner(parts, level)
+        joiner, indent = self._joiner(parts, level), self._text.indent(ranges[-1][0])
         more = "".join(joiner + self._printer.member(self._printer.test(one, side, indent)) for one in extra)
         text = self._text.between(ranges[0][0], ranges[-1][1], changes) + more
         return Sql(text, level if extra or len(texts) > 1 else max(level, *(sql.level for sql in texts.values())))
