@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from kbref import Theory
+from kbref.diff import diff
 from kbref.formats.native import load, with_native_edits
 from kbref.logic.edits import apply_edits
 from kbref.syntax.native import Reading
@@ -103,6 +104,13 @@ def test_only_the_edit_changes(kbref, old, new, was, now):
 def test_a_predicate_that_is_no_longer_called_is_commented_out(kbref):
     text = edited(kbref.write("r.pl", "a :- b, c.\nb :- d,\n  e.\n"), {"b, c": "c"})
     assert text == b"a :- c.\n% b :- d,\n%   e.\n"
+
+
+@pytest.mark.parametrize("group", ["3 of (a, b, c)", "2 of (3: d, 2: a, b, c)"])
+def test_an_or_is_never_made_a_count(kbref, group):
+    given = load(kbref.write("p.pl", "ok :- e, (a ; b ; c).\n"), Reading())
+    edits = diff(given.rules, Theory.parse(f"ok :- e, {group}.").rules)
+    assert not all(map(given.native.holds, edits))
 
 
 def test_a_missing_cell_is_a_fact_that_is_not_there(kbref):

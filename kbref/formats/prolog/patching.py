@@ -13,6 +13,7 @@ from kbref.logic.canonical import canonical
 from kbref.logic.conditions import (
     MIRRORED,
     TRUE,
+    AtLeast,
     Compare,
     Condition,
     Not,
@@ -20,6 +21,7 @@ from kbref.logic.conditions import (
     as_cut,
     atoms,
     conjunction,
+    groups,
     unsigned,
 )
 from kbref.logic.edits import Edit, added_rules, apply_edits, by_head, edited_rules
@@ -86,8 +88,10 @@ def check(program: Program, edit: Edit) -> None:
         if any(name in answering for test in atoms(condition) for name in test.reads):
             raise InputError("a clause cannot call a run of clauses")
     if edit.after:
-        writer = GoalWriter(program.goals, {}, ())
-        writer.goals(edit.after.body if edit.kind == "change_count" else all_of(edit.added), {})
+        # Even a count that comes to an AND would be a true count again with the next edit to its members.
+        if any(isinstance(one, AtLeast) and alternatives(one) == (one,) for _, one in groups(edit.after.body)):
+            raise InputError("Prolog has no count of the goals that hold")
+        GoalWriter(program.goals, {}, ()).goals(all_of(edit.added), {})
 
 
 class _ClausePatch:
