@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Read a file of rules, and write a file whole or not at all."""
 
 import os
 import shutil
@@ -7,6 +7,21 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from kbref.errors import InputError
+
+
+def read_bytes(path: str | Path) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def decoded(content: bytes, name: str | Path) -> str:
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}:{line}:1: not UTF-8; save the file in that encoding") from None
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:

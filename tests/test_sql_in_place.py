@@ -174,6 +174,14 @@ def test_a_sum_without_an_alias_changes_among_the_reasons_too_and_is_not_copied(
         revised(sql, "e > 1", "e > 1, score > 1")
 
 
+def test_the_page_quotes_the_comment_on_a_line_of_a_where_clause(kbref):
+    sql = "SELECT * FROM t\nWHERE (a > 1 AND k = '--x') -- large ones\n   OR b > 1"
+    kbref.run(
+        "diff", kbref.write("a.sql", sql), kbref.write("b.sql", sql.replace("a > 1", "a > 2")), "--report", "p.html"
+    )
+    assert "(line 2, “large ones”)" in Path("p.html").read_text(encoding="utf-8")
+
+
 def test_an_update_in_a_transaction_keeps_its_reasons_in_step(kbref):
     sql = "BEGIN; UPDATE t SET y = CASE a WHEN 'u' THEN 1 ELSE 0 END, reason = CASE a WHEN 'u' THEN 'U1' END; COMMIT;"
     assert revised(sql, "a = u", "a = u, b > 1") == sql.replace("a WHEN 'u'", "WHEN a = 'u' AND b > 1")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from kbref.diff import diff
 from kbref.errors import InputError, InputWarning
+from kbref.files import read_bytes
 from kbref.formats import FORMATS, kept_as
 from kbref.formats.shared.meaning import same_answers
 from kbref.logic.edits import Edit, apply_edits
@@ -23,11 +24,7 @@ def load(path: str | Path, reading: Reading) -> Document:
     """The suffix tells the format. With none that is known, it is a rule file."""
     if (kind := kept_as(Path(path))) is None:
         return Document.load(path)
-    try:
-        content = Path(path).read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    return _document(_read(kind, str(path), content, reading))
+    return _document(_read(kind, str(path), read_bytes(path), reading))
 
 
 def is_patched(document: Document, output: Path) -> bool:

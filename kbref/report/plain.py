@@ -41,6 +41,8 @@ def told(old: Document, edit: Edit, number: int) -> Told:
     if sentence is None or len(sentence) > LONGEST_SENTENCE:
         sentence = summary(edit) + f" ({counted(edit.conditions, 'condition')})" * (edit.conditions > 1)
     note = _comment(old, statement) if statement and not edit.rewrite else ""
+    if old.native and statement and not (note or edit.rewrite):
+        note = old.native.comment(old.line(statement))
     if edit.before and edit.before.id:
         note = re.sub(rf"^\W?{re.escape(edit.before.id)}(?:$|[^\w.]+)", "", note)
     return Told(number, edit.head, place, note, f"{sentence}.")

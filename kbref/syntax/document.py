@@ -13,6 +13,7 @@ from pathlib import Path
 import pyparsing as pp
 
 from kbref.errors import InputError, Place, suggestion
+from kbref.files import decoded, read_bytes
 from kbref.logic.columns import folded
 from kbref.logic.conditions import Atom, Letter, Name, letters_between
 from kbref.logic.directives import COLUMN_TYPES, COMBINATIONS, FORMS, Directive, Form
@@ -72,13 +73,7 @@ class Document:
 
     @staticmethod
     def load(path: str | Path) -> "Document":
-        try:
-            text = Path(path).read_bytes().decode("utf-8")
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise InputError(f"{path}:{line}:1: not UTF-8; save the rule file in that encoding") from None
+        text = decoded(read_bytes(path), path)
         return Document.parse(text, str(path))
 
     @cached_property

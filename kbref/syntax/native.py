@@ -1,9 +1,11 @@
 """A file in its owner's own format, such as SQL or a workbook, that rules were read from and go back into."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from kbref.errors import Place
 from kbref.logic.edits import Edit
@@ -42,6 +44,8 @@ class NativeFile(ABC):
     means the same. `lines` has the line of each of a head's rules, in order, and that of each named value.
     """
 
+    comment_sign: ClassVar[str] = ""
+
     file: str
     content: bytes = field(repr=False)
     reading: Reading
@@ -69,6 +73,12 @@ class NativeFile(ABC):
         """A rule that the file does not have gets the line of its head, or else the first that has a rule."""
         own = self.lines.get(head) or [min((at for found in self.lines.values() for at in found), default=1)]
         return own[min(index, len(own) - 1)]
+
+    def comment(self, line: int) -> str:
+        """The one at the end of a line, in a format that has them."""
+        pattern = re.compile(rf"""(?:'[^'\n]*'|"[^"\n]*"|[^'"\n])*?{self.comment_sign}(.*)""")
+        found = self.comment_sign and pattern.match(self.text, self._starts[min(line, len(self._starts)) - 1])
+        return found[1].strip() if found else ""
 
     def place(self, line: int, word: str | None = None) -> Place:
         """Where a word first stands from this line on; failing that, where the line's text starts."""

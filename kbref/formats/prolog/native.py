@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kbref.errors import InputError, Place
+from kbref.files import decoded
 from kbref.formats.prolog import patching
 from kbref.formats.prolog.program import Program
 from kbref.formats.shared.draft import as_text
@@ -17,6 +18,7 @@ from kbref.syntax.native import NativeFile, Reading
 
 @dataclass(frozen=True, eq=False)
 class PrologFile(NativeFile):
+    comment_sign = "%"
     program: Program = field(repr=False)
 
     def holds(self, edit: Edit) -> bool:
@@ -34,10 +36,7 @@ class PrologFile(NativeFile):
 def read(file: str, content: bytes, reading: Reading) -> PrologFile:
     if reading.conditions or reading.estimate:
         raise InputError(f"--{'conditions' if reading.conditions else 'estimate'} is not for Prolog")
-    try:
-        text = content.decode()
-    except UnicodeDecodeError:
-        raise InputError(f"{file}: not UTF-8; save the file in that encoding") from None
+    text = decoded(content, file)
     program = Program.read(file, text, reading.rule, reading.target)
     lines = {
         head: [

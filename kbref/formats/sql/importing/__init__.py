@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from kbref.errors import InputError, InputWarning
+from kbref.files import decoded, read_bytes
 from kbref.formats.shared.draft import (
     Remark,
     all_of,
@@ -100,18 +101,7 @@ class Imported(NamedTuple):
 
 
 def read(path: Path, purpose: Purpose, dialect: str = "duckdb", rule: str | None = None) -> str:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    return import_sql(decoded(content, str(path)), purpose, dialect, path.name, rule).text
-
-
-def decoded(content: bytes, name: str) -> str:
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        raise InputError(f"{name}: not UTF-8; save the file in that encoding") from None
+    return import_sql(decoded(read_bytes(path), path), purpose, dialect, path.name, rule).text
 
 
 def import_sql(

@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kbref.errors import InputError, InputWarning
+from kbref.files import decoded
 from kbref.formats.shared.purpose import Purpose
-from kbref.formats.sql.importing import Imported, InPlace, decoded, import_sql
+from kbref.formats.sql.importing import Imported, InPlace, import_sql
 from kbref.formats.sql.native.holding import holds
 from kbref.formats.sql.native.outline import Outline
 from kbref.formats.sql.native.patching import patched_text
@@ -22,6 +23,8 @@ from kbref.syntax.native import NativeFile, Reading
 
 @dataclass(frozen=True, eq=False)
 class SqlFile(NativeFile):
+    comment_sign = "--"
+
     def holds(self, edit: Edit) -> bool:
         return holds(_outline(self.text, self.reading), edit)
 
