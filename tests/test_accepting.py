@@ -169,7 +169,7 @@ def test_random_edits_survive_saving(kbref, seed):
 @pytest.mark.parametrize("kind", ["move_threshold", "add_condition"])
 def test_a_rejected_edit_does_not_come_back_in_another_form(kbref, refined, kind):
     kbref.run("apply", "rules.kb", "r.json", "--except", refined[kind], "-o", "next.kb")
-    arguments = ("refine", "next.kb", "loans.csv", "-o", "again.kb", "--no-limit-costs")
+    arguments = ("refine", "next.kb", "loans.csv", "-o", "again.kb")
     assert [edit["kind"] for edit in kbref.json(*arguments)["edits"]] == [kind]
     assert kbref.json("eval", "again.kb", "loans.csv")["accuracy"] > 0.99
     kbref.run(*arguments, "--reject", f"r.json:{refined[kind]}")

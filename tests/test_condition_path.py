@@ -8,7 +8,7 @@ from tests.tables import HEADER, labelled, saved
 TRUTH = "a :- x > 50, b. a :- z < 50, c. a :- w > 50, d."
 GIVEN = HEADER + "a :- x > 80, b, e. a :- z < 20, c, f. a :- w > 80, d, e."
 # Few kinds of edit keep the many fits quick.
-QUICK = "--only-edits", "move_threshold,drop_condition", "--no-limit-costs"
+QUICK = "--only-edits", "move_threshold,drop_condition"
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_each_line_of_the_path_is_what_its_cap_writes(kbref, files):
 def test_the_path_names_caps_under_which_a_limit_is_not_met(kbref):
     rules = kbref.write("r.kb", HEADER + "a :- x > 50, b, c, d, e, f.")
     files = rules, saved(labelled("a :- x > 50.", 200, noise=0)), "-o", "new.kb"
-    limits = "--min-recall", 0.8, "--only-edits", "drop_condition", "--no-limit-costs"
+    limits = "--min-recall", 0.8, "--only-edits", "drop_condition"
     said = kbref.run("refine", *files, *limits, "--path", "--report", "p.html").stdout
     for shown in (said, Path("p.html").read_text()):
         for words in ("--max-conditions N", "With N = 4, the other limits are not met", "(this run)", "flatters it"):

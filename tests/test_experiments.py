@@ -116,7 +116,7 @@ def test_compare_lists_every_method_and_shares_the_folds_of_refine(kbref, files)
     limit = ("--min-recall", 0.5, "--seed", 3)
     found = kbref.json("compare", *files, *limit)
     assert list(found["methods"]) == list(METHODS)
-    held_out = kbref.json("refine", *files, *limit, "-o", "out.kb", "--no-limit-costs")["held_out"]
+    held_out = kbref.json("refine", *files, *limit, "-o", "out.kb")["held_out"]
     assert found["methods"]["edit"]["score"] == pytest.approx(held_out["revised"]["score"])
 
 

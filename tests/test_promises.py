@@ -139,7 +139,7 @@ def test_rules_that_fire_only_on_unlabelled_rows_stay(method):
 
 
 def test_the_summary_names_what_could_not_be_judged_and_claims_no_gain(kbref, search_alone):
-    files = kbref.write("r.kb", POLICY), saved(loan_book(1)[0]), "-o", "new.kb", "--no-limit-costs"
+    files = kbref.write("r.kb", POLICY), saved(loan_book(1)[0]), "-o", "new.kb"
     said = kbref.run("refine", *files, "--max-alert-rate", 0.4).stdout
     assert re.findall(r"Could not be judged.*: (.*)", said) == ["a :- x > 80.", "a :- z < 10, b."]
     assert "rules are unchanged" in said and "do better" not in said
@@ -428,7 +428,7 @@ def test_a_rejected_drop_does_not_come_back_in_disguise(kbref, search_alone, rul
     files = kbref.write("r.kb", HEADER + rules), saved(labelled("a :- x > 70."))
     dropped = kbref.json("refine", *files, "-o", "new.kb", "--save-revision", "r.json")["edits"]
     assert [edit["kind"] for edit in dropped] == [kind]
-    assert kbref.json("refine", *files, "-o", "new.kb", "--reject", "r.json:1", "--no-limit-costs")["edits"] == []
+    assert kbref.json("refine", *files, "-o", "new.kb", "--reject", "r.json:1")["edits"] == []
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -462,7 +462,7 @@ def test_eval_honours_the_files_weights_and_limits(kbref):
 @pytest.mark.parametrize("data", [(), ("--data", "d.csv")])
 def test_apply_refuses_edits_that_break_a_limit(kbref, search_alone, limit, data):
     rules = kbref.write("r.kb", f"{HEADER}{limit}\na :- x > 85.\na :- z < 30.\n")
-    more = "-o", "all.kb", "--save-revision", "r.json", "--no-limit-costs"
+    more = "-o", "all.kb", "--save-revision", "r.json"
     edits = kbref.json("refine", rules, saved(labelled("a :- x > 65.")), *more)["edits"]
     assert [edit["kind"] for edit in edits] == ["move_threshold", "drop_rule"]
     said = kbref.run("apply", rules, "r.json", "--edits", 1, "-o", "some.kb", *data, exit_code=1).stderr

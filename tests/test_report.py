@@ -65,7 +65,9 @@ def kbref(kbref):
 
 
 def test_the_page_has_the_verdict_first_and_all_the_evidence(kbref):
-    result, page = refine(kbref, FAULTY_RULES, "--subgroups", "region", "--max-edits", "3", "--min-recall", "0.9")
+    result, page = refine(
+        kbref, FAULTY_RULES, "--subgroups", "region", "--max-edits", "3", "--min-recall", "0.9", "--limit-costs"
+    )
     held = result["held_out"]
     verdict = page.text[: page.text.index("Check first")]
     assert "The revised rules do better" in verdict
@@ -91,7 +93,7 @@ def test_the_page_has_the_verdict_first_and_all_the_evidence(kbref):
 
 
 def test_the_command_on_the_page_makes_the_same_page(kbref):
-    _, page = refine(kbref, FAULTY_RULES, "--seed", "3", "--forbid", "region", "--no-limit-costs")
+    _, page = refine(kbref, FAULTY_RULES, "--seed", "3", "--forbid", "region")
     Path("page.html").unlink()
     kbref.run(*shlex.split(unescape(re.search(r"<code>kbref (refine .*?)</code>", page.html)[1])))
     assert read().html == page.html

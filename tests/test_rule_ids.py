@@ -81,7 +81,7 @@ def test_diff_follows_a_rule_by_its_id():
 
 
 def test_ids_survive_and_a_rejection_kept_in_the_file_holds(kbref):
-    refine = (write_loans(), "--no-limit-costs", "-o")
+    refine = (write_loans(), "-o")
     found = kbref.json("refine", kbref.write("rules.kb", LOANS), *refine, "all.kb", "--save-revision", "r.json")
     numbers = {(edit["id"], edit["kind"]): number for number, edit in enumerate(found["edits"], 1)}
     moved = numbers["DEBT-2", "move_threshold"]

@@ -110,7 +110,7 @@ def test_transfer_to_a_table_with_other_columns_and_labels():
 def test_rows_that_it_was_trained_on_are_not_held_out(folder):
     pd.concat([cases(0, 500)[:60], cases(1, 50)]).to_csv("rows.csv", index=False)
     folder.write("rules.kb", GIVEN + ADVICE["risky"])
-    command = ("refine", "rules.kb", "rows.csv", "-o", "out.kb", "--network", "old.net", "--no-limit-costs")
+    command = ("refine", "rules.kb", "rows.csv", "-o", "out.kb", "--network", "old.net")
     assert folder.json(*command)["held_out"]["revised"]["rows"] == 50
     cases(0, 500)[:80].to_csv("seen.csv", index=False)
     assert "cannot test it" in folder.error(*command, "--test", "seen.csv")

@@ -15,7 +15,8 @@ from kbref.problem import Problem
 from kbref.refine.job import Options
 from kbref.refine.prepare import prepare
 from kbref.search import proposals, shortlist
-from kbref.search.versions import Judge
+from kbref.search.judge import Judge
+from kbref.search.versions import State
 from kbref.syntax.printer import format_rules
 from tests.random_rules import random_rows, random_rules
 from tests.tables import HEADER, labelled
@@ -67,12 +68,15 @@ def test_a_bar_appears_while_work_goes_on(monkeypatch, capsys):
     assert appeared
 
 
-def test_trimming_an_edit_earns_back_only_its_price():
-    """A larger refund let the search go round in circles on noisy tables."""
+def test_a_version_has_one_score_whichever_way_it_is_reached():
     frame = labelled("a :- x > 50, z > 20.", 1_500, noise=0.3)
-    job = prepare(Theory.parse(HEADER + "a :- false.").document, table_from_frame(frame), Options())
+    job = prepare(Theory.parse(HEADER + "a :- b.\nb :- x > 10.").document, table_from_frame(frame), Options())
     problem = Problem(job.start.rules, job.dataset)
-    state = Judge.of(problem.constraints, problem.objective).state(Theory.parse(HEADER + "a :- x > 50, z > 20.").rules)
-    move = state.move({"a": Theory.parse("a :- x > 50.").rules.rules})
-    gain = state.scale * (problem.objective.value(move.tally) - state.value)
-    assert move.worth - gain == pytest.approx(state.price - move.price, abs=1e-3)
+    given, scores = State.given(Judge.of(problem.constraints, problem.objective)), set()
+    for way in (["b :- x > 50.", "a :- b, z > 20."], ["a :- z > 70.", "b :- x > 50.", "a :- b, z > 20."]):
+        state = given
+        for text in way:
+            state = state.after(state.move(Theory.parse(text).rules.concepts))
+            assert state.score == pytest.approx(State.of(state.judge, state.rules).score)
+        scores.add(round(state.score, 6))
+    assert len(scores) == 1 and scores.pop() > given.score == 0

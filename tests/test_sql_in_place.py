@@ -31,7 +31,7 @@ select p.id,
   end as decision
 from recent p
 """.replace("\n", "\r\n")
-ONLY_SEARCH = ("--only-edits", "move_threshold,add_condition,drop_condition,add_rule", "--no-limit-costs")
+ONLY_SEARCH = ("--only-edits", "move_threshold,add_condition,drop_condition,add_rule")
 
 
 @pytest.fixture
@@ -328,7 +328,7 @@ def test_a_score_is_revised_where_the_query_computes_it(kbref, payments):
     payments.assign(y=payments.amount > 400).to_csv("d.csv", index=False)
     arguments = ("refine", kbref.write("p.sql", sql), "d.csv", "--target", "y", "-o", "r.sql")
     assert "say --risk LABEL" in kbref.error(*arguments)
-    kbref.run(*arguments, "--risk", "True", "--only-edits", "move_threshold", "--no-limit-costs")
+    kbref.run(*arguments, "--risk", "True", "--only-edits", "move_threshold")
     assert Path("r.sql").read_text() == sql.replace("800", "400")
 
 

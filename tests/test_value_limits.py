@@ -83,7 +83,7 @@ def test_a_value_of_which_nothing_is_left_goes_with_its_uses(kbref):
     kbref.write("r.kb", RATIO + ":- forbid(albumin).\n")
     unmet = json.loads(kbref.run("eval", "r.kb", "rows.csv", "--json").stdout)["unmet_limits"]
     assert unmet == ["forbid rules out `albumin` in 'ratio'"]
-    options = ("--test", "test.csv", "--max-edits", "3", "--no-limit-costs")
+    options = ("--test", "test.csv", "--max-edits", "3")
     edits = kbref.json("refine", "r.kb", "rows.csv", "-o", "new.kb", *options)["edits"]
     assert "drop_value" in [edit["kind"] for edit in edits] and all(edit["demanded_by"] for edit in edits)
     assert "ratio" not in Path("new.kb").read_text()

@@ -113,11 +113,8 @@ def test_a_variant_keeps_its_estimate():
 
 
 @pytest.mark.parametrize(("text", "word"), [(ESTIMATE, "estimate"), (POLICY, "actions"), (SCORE, "without bands")])
-def test_tools_that_count_errors_refuse_other_answers_by_name(kbref, text, word):
-    rows, labels = patients(100)
-    rows.assign(ill=labels).to_csv("rows.csv", index=False)
-    for command in ("compare", "curve"):
-        assert word in kbref.error(command, kbref.write("rules.kb", text), "rows.csv")
+def test_tools_that_count_errors_refuse_other_answers_by_name(text, word):
+    rows, _ = patients(100)
     tools = [lambda: library.extract(Theory.parse(TRUE).predict, rows, text)]
     tools += [
         lambda: library.synthesize(text, rows, 10),

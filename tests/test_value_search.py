@@ -81,7 +81,7 @@ def test_a_rejected_rate_does_not_come_back_as_a_new_term(kbref):
     rules = kbref.write("t.kb", TARIFF.replace("2).", "2) + cases(zone = airport: 6)."))
     command = ("refine", rules, "trips.csv", "--jobs", "1")
     assert len(kbref.json(*command, "-o", "one.kb", "--save-revision", "r.json")["edits"]) == 1
-    kbref.run(*command, "-o", "two.kb", "--reject", "r.json:1", "--no-limit-costs")
+    kbref.run(*command, "-o", "two.kb", "--reject", "r.json:1")
     revised = Theory.load("two.kb").rules.definitions["price"].expression
     assert "1.5 * km" in str(revised) and revised.reads.count("km") == 1
 

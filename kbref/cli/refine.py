@@ -36,7 +36,7 @@ from kbref.progress import progress
 @click.option("--path", is_flag=True, help="List shorter and longer revisions, with their scores.")
 @click.option("--pareto", is_flag=True, help="List revisions that trade recall, precision and edits.")
 @click.option("--pick", type=click.IntRange(1), metavar="N", help="Write option N of that list.")
-@click.option("--limit-costs/--no-limit-costs", default=True, help="Run again without each limit, to price it.")
+@click.option("--limit-costs/--no-limit-costs", help="Run again without each limit, to price it.")
 @reviewing.report
 @click.option("--save-revision", type=options.OUTPUT, metavar="FILE.json", help="Save the edits, for kbref apply.")
 @click.option("--reject", multiple=True, metavar="FILE.json:2,4", help="Rule out these saved edits, and their like.")

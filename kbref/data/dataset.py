@@ -21,6 +21,7 @@ class Dataset:
     `amounts` is the target where that is a number, with NaN for a gap. The labels then only say which half it is in.
     A policy's classes are its actions, then the risk, then the other outcomes. `actions` indexes the first, from the
     lowest risk up, and is empty where the answers are labels.
+    Rows that a model has labelled have `chances`, with the classes across. Their labels are only the likeliest ones.
     """
 
     table: Table
@@ -32,12 +33,13 @@ class Dataset:
     design_effect: float = 1.0
     amounts: np.ndarray | None = None
     actions: tuple[int, ...] = ()
+    chances: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        parts = {name: getattr(self, name) for name in ("labels", "weights", "frozen", "amounts")}
+        parts = {name: getattr(self, name) for name in ("labels", "weights", "frozen", "amounts", "chances")}
         taken = {name: values[rows] for name, values in parts.items() if values is not None}
         return replace(self, table=self.table.take(rows), **taken)
 

@@ -25,8 +25,14 @@ def tally(labels: np.ndarray, answers: np.ndarray, weights: np.ndarray | None, c
     return np.roll(cells, -classes).reshape(-1, classes).astype(float)
 
 
-def tally_of(dataset: Dataset, answers: np.ndarray) -> np.ndarray:
-    return tally(dataset.labels, answers, dataset.weights, len(dataset.classes))
+def tally_of(dataset: Dataset, answers: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Of all rows, or of some. Where the rows have chances, it is the tally to expect."""
+    classes, weights = len(dataset.classes), None if dataset.weights is None else dataset.weights[rows]
+    if dataset.chances is None:
+        return tally(dataset.labels[rows], answers[rows], weights, classes)
+    given = np.eye(classes)[answers[rows]]
+    found = dataset.chances[rows].T @ (given if weights is None else given * weights[:, None])
+    return np.vstack([found, np.zeros(classes)])
 
 
 def ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from kbref.logic.conditions import (
     AtLeast,
@@ -86,13 +87,13 @@ class Edit:
             return tuple(member for _, member in self.patch.added)
         return (self.after.body,) if self.after and not self.before else ()
 
-    @property
+    @cached_property
     def new_atoms(self) -> list[Atom]:
         """The atoms that the edit brings in, a moved threshold among them."""
         old = {atom for member in self.removed for atom in atoms(member)}
         return [atom for member in self.added for atom in atoms(member) if atom not in old]
 
-    @property
+    @cached_property
     def conditions(self) -> int:
         """How many conditions the edit touches."""
         if self.rewrite:

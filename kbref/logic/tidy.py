@@ -101,6 +101,8 @@ def _tidy_of(count: int, terms: list[Term]) -> Condition:
             key = canonical(member), points > 0
             earlier, member = merged.get(key, (0, member))
             merged[key] = earlier + points, member
+    if count > 0 and all(points > 0 for points, _ in merged.values()):
+        merged = {key: (min(points, count), member) for key, (points, member) in merged.items()}
     unit = gcd(*(points for points, _ in merged.values())) or 1
     group = AtLeast(-(-count // unit), tuple((points // unit, member) for points, member in merged.values()))
     kind = lower_group(group).kind

@@ -1,95 +1,110 @@
-"""The default method: a few edits, each verified on the rows.
-
-The exact search always runs. Where it may have stalled, a network proposes a second revision, and the one that is
-expected to score better on new rows is kept.
-"""
+"""The default method: a search over edits, a network and points scores all propose parts, and the best mix is kept."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from kbref.diff import diff
-from kbref.evaluate.scores import tally_of
+from kbref.data.table import Table
 from kbref.logic.rules import RuleBase
-from kbref.objective.objective import row_value
-from kbref.problem import Problem, Refinement
-from kbref.search.greedy import Search
+from kbref.problem import MOST_SAMPLE_ROWS, Problem, Refinement
+from kbref.search.beliefs import Beliefs, Opinion, beliefs_about
+from kbref.search.distilling import with_scores
+from kbref.search.greedy import Search, centred
+from kbref.search.judge import Judge
+from kbref.search.mixing import best_of, mixed
+from kbref.search.phrasing import in_positive_forms
+from kbref.search.pruning import beats_chance, pruned
+from kbref.search.signal import errors_look_random
 from kbref.search.values import revised_values
 from kbref.search.versions import State
-from kbref.search.vetting import vetted
 from kbref.settings import tuning
 
 
 def refine(problem: Problem) -> Refinement:
-    search = Search(problem.constraints, problem.objective, problem.seed)
-    given, searched = search.given, search.first_pass()
-    # Finishing mostly simplifies, so where the network is likely to win it can wait.
-    can_wait = _is_too_strict(given) and not problem.objective.rates
-    searched = searched if can_wait else search.finished(searched)
-    proposed = _proposed(problem, search, searched) if _network_may_help(problem, given, searched) else None
-    return proposed or Refinement((search.finished(searched) if can_wait else searched).rules)
+    search = Search(Judge.of(problem.constraints, problem.objective), problem.seed)
+    searched, state = search.climbed(search.given), None
+    if not errors_look_random(searched.rules, problem.sample):
+        searched = pruned(search.or_thresholds_first(searched))
+        if rules := _best_mix(problem, searched):
+            state = _borne_out(problem, State.of(search.judge, rules))
+    state = state or search.meeting_rates(pruned(centred(search.reconsidered(searched))))
+    return Refinement(in_positive_forms(state).rules)
 
 
 def refine_values(problem: Problem) -> RuleBase:
     return revised_values(problem.constraints, None if problem.rules.estimate else problem.objective, problem.seed)
 
 
-def _is_too_strict(given: State) -> bool:
-    """Whether the rules seldom give some large class, which leaves single edits little to build on."""
-    settings, sizes, answered = tuning().search, given.tally[:-1].sum(1), given.tally[:-1].sum(0)
-    seldom = (answered < settings.strict_recall * sizes)[: len(given.rules.labels)]
-    return bool(sizes[: len(seldom)][seldom].sum() > settings.strict_share * sizes.sum())
+def _best_mix(problem: Problem, searched: State) -> RuleBase | None:
+    """Of the searched edits and the parts that models propose. None where the search has the last word."""
+    dataset, by_labels = problem.dataset, searched.judge
+    # A policy's answers are no labels, and a model cannot be trusted where outcomes are missing.
+    if dataset.actions or dataset.frozen is not None or by_labels.loss(searched.tally) <= by_labels.prices.place:
+        return None
+    needs_network = _needs_network(problem, by_labels.given)
+    read, opinion = _from_network(problem) if needs_network else (searched.rules, None)
+    beliefs = beliefs_about(searched, problem.sample, problem.seed, opinion) if tuning().beliefs.rows else None
+    if beliefs is None:
+        return None
+    # With more rows than the model has learned from, their labels are the better judge.
+    judge = by_labels if dataset.class_sizes.sum() > MOST_SAMPLE_ROWS else beliefs.judge
+    state = mixed(judge, [searched.rules, read])
+    # A motif is written as a group of letters, which is what the network's reading gives.
+    if not (problem.rules.sequence and needs_network):
+        if judge is beliefs.judge:
+            state = Search(judge, problem.seed).climbed(state, thorough=False)
+        starts = [State.given(judge), state] if state.all_edits else [state]
+        state = mixed(judge, [state.rules, *(_scored(start, beliefs).rules for start in starts)])
+    # Rules that never give a rare answer may score better than noisy ones, but they are of no use.
+    is_mute = np.any((state.tally.sum(0) < 1e-9) & (searched.tally.sum(0) > 0))
+    return None if is_mute or state.rules == searched.rules else centred(state).rules
 
 
-def _network_may_help(problem: Problem, given: State, searched: State) -> bool:
-    settings, constraints = tuning().search, problem.constraints
-    is_allowed = constraints.allows_kind("change_points") and constraints.limits.max_edits != 0
-    # A network learns to answer with labels, and a policy's actions are none.
-    if not is_allowed or problem.dataset.actions or problem.rules.size > settings.most_conditions_for_network:
-        return False
-    is_small = len(problem.dataset) <= settings.most_rows_for_network
-    return searched.loss > searched.prices.place and (is_small or _is_too_strict(given))
+def _scored(state: State, beliefs: Beliefs) -> State:
+    """With a score for each class whose concept gains by one."""
+    for label, head in state.rules.classes if state.judge.constraints.allows_kind("add_value") else ():
+        on_beliefs = State.of(beliefs.judge, state.rules)
+        state = best_of(with_scores(on_beliefs, label, head, beliefs), state)
+    return state
 
 
-def _proposed(problem: Problem, search: Search, searched: State) -> Refinement | None:
-    """The network's revision, if it is expected to score better than the searched one."""
+def _borne_out(problem: Problem, state: State) -> State | None:
+    """What the labels leave of a mix, with any rates met. None if they do not bear it out, or the rates are missed."""
+    state = pruned(state, is_modelled=problem.dataset.class_sizes.sum() <= MOST_SAMPLE_ROWS)
+    if not beats_chance(state):
+        return None
+    if not problem.objective.rates:
+        return state
+    # The mix has been judged already, so the search for the rates takes it as given.
+    optimism = tuning().evidence.rate_optimism * state.price
+    rates = tuple(replace(rate, optimism=optimism) for rate in problem.objective.rates)
+    judge = Judge.of(replace(problem.constraints, original=state.rules), replace(problem.objective, rates=rates))
+    search = Search(judge, problem.seed)
+    met = State.of(state.judge, search.meeting_rates(search.given).rules)
+    return met if met.is_allowed and not met.shortfall else None
+
+
+def _needs_network(problem: Problem, given: np.ndarray) -> bool:
+    """Where the rules seldom give some large class, single edits have little to build on."""
+    settings, sizes, answered = tuning().search, given[:-1].sum(1), given[:-1].sum(0)
+    seldom = (answered < settings.strict_recall * sizes)[: len(problem.rules.labels)]
+    is_too_strict = sizes[: len(seldom)][seldom].sum() > settings.strict_share * sizes.sum()
+    is_allowed = problem.constraints.allows_kind("change_points") and problem.limits.max_edits != 0
+    return bool(is_too_strict and is_allowed and 0 < problem.rules.size <= settings.most_conditions_for_network)
+
+
+def _from_network(problem: Problem) -> tuple[RuleBase, Opinion]:
+    """The rules that are read from a trained network, and its opinion of each row."""
     from kbref.extractors import mofn
     from kbref.methods import kbann
 
-    settings, objective, is_strict = tuning().search, problem.objective, _is_too_strict(search.given)
-    sample = problem.sample
     trained = kbann.trained_network(problem)
     distilled = kbann.distillation_set(trained.network, problem)
-    held_out = tally_of(sample, (trained.held_out[0] @ distilled.utilities).argmax(1))
-    expected = objective.score(held_out) + is_strict * settings.network_credit * _standard_error(searched)
-    to_beat = objective.score(searched.tally) - _optimism(searched)
-    if expected <= to_beat and not objective.rates:
-        return None
-    penalty = settings.complexity_penalty_if_strict if is_strict else settings.complexity_penalty
-    read = mofn.extract(trained.network, distilled, replace(problem.constraints, dataset=sample), penalty)
-    state = search.judge.state(vetted(read, problem.constraints, replace(objective, rates=())))
-    expected -= settings.share_of_reading_loss * distilled.shortfall(state.rules, objective.metric)
-    expected = min(expected, objective.score(state.tally) - _standard_error(state))
-    if objective.rates:
-        fitted = tally_of(sample, (distilled.oracle(sample.table) @ distilled.utilities).argmax(1))
-        rates = tuple(replace(rate, optimism=rate.lead(fitted, held_out)) for rate in objective.rates)
-        second = Search(
-            replace(problem.constraints, original=state.rules), replace(objective, rates=rates), problem.seed
-        )
-        meeting = second.meeting_rates(second.given)
-        expected += objective.score(meeting.tally) - objective.score(state.tally) - _optimism(meeting)
-        state = meeting
-    standings = (-objective.shortfall(state.tally), expected), (-objective.shortfall(searched.tally), to_beat)
-    if standings[0] > standings[1] and problem.constraints.allows(diff(problem.rules, state.rules)):
-        return Refinement(state.rules, distilled.oracle)
-    return None
 
+    def opinion(table: Table) -> np.ndarray:
+        chances = distilled.oracle(table)
+        chances[: len(problem.sample)] = trained.held_out[0]
+        return np.asarray(np.log((chances + 1e-3) / (1 - chances + 1e-3)))
 
-def _optimism(state: State) -> float:
-    """By how much searched edits overstate their score on the rows that chose them."""
-    return tuning().search.optimism * state.price / state.scale
-
-
-def _standard_error(state: State) -> float:
-    matrix, row_weight = state.tally[:-1], state.judge.constraints.dataset.row_weight
-    return row_value(state.utilities) * float(np.sqrt((matrix.sum() - matrix.trace() + 1) * row_weight))
+    constraints = replace(problem.constraints, dataset=problem.sample)
+    return mofn.extract(trained.network, distilled, constraints, tuning().search.complexity_penalty), opinion

@@ -1,43 +1,41 @@
 """What chance alone would give, so that no edit is credited with it."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from kbref.data.dataset import Dataset
 from kbref.evaluate.bits import unpack
 from kbref.evaluate.evaluation import Answers
-from kbref.evaluate.scores import ratio, tally
+from kbref.evaluate.scores import ratio, tally, tally_of
 
 
-class Flips(NamedTuple):
-    """The rows whose answer changes, with their labels, answers and weights."""
+@dataclass(frozen=True, eq=False)
+class Flips:
+    """Rows whose answer changes: their tally under the old answers, and how many go from each answer to each other."""
 
-    labels: np.ndarray
-    old: np.ndarray
-    new: np.ndarray
-    weights: np.ndarray | None
-    dataset: Dataset
+    moved: np.ndarray
+    flows: np.ndarray
 
     @staticmethod
-    def of(dataset: Dataset, before: Answers, after: Answers) -> "Flips":
-        rows = np.flatnonzero(unpack(after.differing(before), len(dataset)))
+    def of(dataset: Dataset, before: Answers, after: Answers, among: np.ndarray | None = None) -> "Flips":
+        """`among` has the rows to look at, as bits."""
+        differing = after.differing(before)
+        rows = np.flatnonzero(unpack(differing if among is None else differing & among, len(dataset)))
         weights = None if dataset.weights is None else dataset.weights[rows]
-        return Flips(dataset.labels[rows], before.labels[rows], after.labels[rows], weights, dataset)
+        flows = flip_counts(before.labels[rows], after.labels[rows], weights, len(dataset.classes))
+        return Flips(tally_of(dataset, before.labels, rows), flows)
 
-    def reversed(self) -> "Flips":
-        return self._replace(old=self.new, new=self.old)
-
-    def tally(self, answers: np.ndarray) -> np.ndarray:
-        return tally(self.labels, answers, self.weights, len(self.dataset.classes))
+    def exchanged(self, gone: "Flips", come: "Flips") -> "Flips":
+        return Flips(self.moved - gone.moved + come.moved, self.flows - gone.flows + come.flows)
 
     def contrast(self, before: np.ndarray) -> float:
         """The evidence, in nats, that their labels differ from those of the other rows with the same old answer."""
-        moved = self.tally(self.old)[:-1]
+        moved = np.maximum(self.moved[:-1], 0)
         stayed = np.maximum(before[:-1] - moved, 0)
         tables = (np.array([moved[:, old], stayed[:, old]]) for old in np.flatnonzero(moved.any(0)))
-        return sum(map(log_likelihood_ratio, tables)) / self.dataset.row_weight
+        return sum(map(log_likelihood_ratio, tables))
 
 
 def flip_counts(old: np.ndarray, new: np.ndarray, weights: np.ndarray | None, classes: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Which revisions the owner's limits, locks and earlier decisions let through."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +62,12 @@ class Constraints:
 
     def allows_kind(self, kind: str) -> bool:
         return not self.limits.only_edits or kind in self.limits.only_edits
+
+    def allowing_only(self, kind: str) -> "Constraints":
+        """It shares all that has been worked out about the rows."""
+        narrow = copy(self)
+        object.__setattr__(narrow, "limits", replace(self.limits, only_edits=(kind,)))
+        return narrow
 
     @property
     def is_tight(self) -> bool:

@@ -12,7 +12,7 @@ from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
 from kbref.logic.limits import Limits
 from kbref.logic.rules import RuleBase
-from kbref.objective.chance import Flips, flip_counts, random_flips
+from kbref.objective.chance import Flips, random_flips
 from kbref.objective.metrics import Metric, metric_for
 from kbref.objective.rates import Rate
 from kbref.objective.shares import Shares
@@ -53,14 +53,17 @@ class Objective:
         """The metric alone."""
         return float(self.metric(found[:-1]))
 
-    def beyond_chance(self, before: np.ndarray, after: np.ndarray, flips: Flips) -> float:
+    def by_chance(self, before: np.ndarray, flips: Flips) -> float:
+        """The metric to expect if as many rows were flipped at random."""
+        return self.score(before + random_flips(before - self.frozen, flips.flows))
+
+    def beyond_chance(self, before: np.ndarray, after: np.ndarray, flips: Flips, row_weight: float) -> float:
         """The most nats that a change may be credited with, given what flipping as many rows at random would gain."""
-        moves = flip_counts(flips.old, flips.new, flips.weights, before.shape[1])
-        by_chance = self.score(before + random_flips(before - self.frozen, moves))
+        by_chance = self.by_chance(before, flips)
         if by_chance <= self.score(before):
             return np.inf
         is_ahead, settings = self.score(after) > by_chance, tuning().evidence
-        credit = settings.contrast_credit * flips.contrast(before - self.frozen) if is_ahead else 0.0
+        credit = settings.contrast_credit * flips.contrast(before - self.frozen) / row_weight if is_ahead else 0.0
         # A policy's gain is weighed in standard errors, not in nats, so rows that clearly differ earn all of it.
         return np.inf if self.shares and credit > tuning().policies.clear_contrast else credit
 

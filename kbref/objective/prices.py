@@ -1,6 +1,7 @@
 """How much evidence an edit needs: the log of the number of edits like it, in nats."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from kbref.data.dataset import Dataset
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import Atom, Compare, Condition, Letter, OneOf, as_cut, atoms, unsigned
+from kbref.logic.conditions import Atom, Compare, Condition, Letter, Missing, OneOf, as_cut, atoms, unsigned
 from kbref.logic.edits import Edit
 from kbref.logic.expressions import Cell
 from kbref.logic.rules import RuleBase
@@ -17,11 +18,23 @@ from kbref.settings import tuning
 
 @dataclass(frozen=True, eq=False)
 class Prices:
-    """`doubt` is the factor by which gains overstate their evidence, where the rules are little better than chance."""
+    """`doubt` is the factor by which gains overstate their evidence, where the rules are little better than chance.
+
+    `foreign` is the further price of changing what one of the owner's concepts means: by turning a condition round,
+    or with a column that it did not read. `hypertensive :- tobacco > 2.` may score well, but it misleads.
+    `retired` is the price of leaving one of the owner's concepts unused.
+    """
 
     original: RuleBase
     dataset: Dataset
     doubt: float = 1.0
+    foreign: float = 0.0
+    retired: float = 0.0
+
+    @property
+    def is_modelled(self) -> bool:
+        """Whether gains are by a model's chances, and not by labels."""
+        return self.dataset.chances is not None
 
     @cached_property
     def place(self) -> float:
@@ -36,6 +49,13 @@ class Prices:
             choices += int(self.dataset.table.column(self.original.sequence[0]).lengths().max())
         return math.log(choices + 1)
 
+    @cached_property
+    def subjects(self) -> dict[str, set[Hashable]]:
+        """What each of the owner's concepts tests, but for those that answer, which may take in anything."""
+        rules = self.original
+        lower = (head for head in rules.concepts if head not in rules.answer_heads)
+        return {head: {subject(atom) for rule in rules.concepts[head] for atom in rule.atoms} for head in lower}
+
     def detail(self, atom: Atom) -> float:
         """Picking the rest of a condition once its column is known."""
         prices = tuning().evidence
@@ -44,24 +64,37 @@ class Prices:
             return prices.sign_price if is_flag else prices.threshold_price
         if isinstance(atom, OneOf):
             return prices.sign_price + prices.value_price + prices.further_value_price * (len(atom.values) - 1)
+        if isinstance(atom, Missing):
+            # A blank says more about how the table was kept than about the case.
+            return prices.threshold_price
         return prices.sign_price + prices.value_price * isinstance(atom, Letter)
 
     def of(self, edit: Edit) -> float:
         prices, price = tuning().evidence, self.place
+        if edit.kind == "add_value" or (self.is_modelled and edit.kind == "change_points"):
+            items = sum(self.column + self.detail(atom) for atom in edit.new_atoms)
+            return price + tuning().brevity.score_share * items
         present = {subject(atom) for member in edit.removed for atom in atoms(member)}
         for atom in edit.new_atoms:
-            price += self.detail(atom) / 2 if subject(atom) in present else self.column + self.detail(atom)
+            is_known = subject(atom) in present or any(measure.is_derived for measure in atom.measures)
+            price += self.detail(atom) / 2 if is_known else self.column + self.detail(atom)
+        if (own := self.subjects.get(edit.head)) and not own.issuperset(map(subject, edit.new_atoms)):
+            price += self.foreign
         if edit.kind == "change_points":
             price += prices.points_price * len(edit.added)
         if edit.kind == "change_condition":
-            price += prices.reversal_price if _reverses(edit.removed[0], edit.added[0]) else prices.sign_price
+            is_reversed = _reverses(edit.removed[0], edit.added[0])
+            price += prices.reversal_price + self.foreign if is_reversed else prices.sign_price
         return price + prices.count_price * (edit.kind == "change_count")
 
     def hurdle(self, price: float | np.ndarray, spread: float | np.ndarray) -> np.ndarray:
         """The gain that an edit must beat: its price, and more standard errors (`spread`) the higher that is.
 
-        A negative price, as for undoing an edit, gives the loss that may be borne.
+        A negative price, as for undoing an edit, gives the loss that may be borne. A model's chances have no sampling
+        error to allow for.
         """
+        if self.is_modelled:
+            return np.asarray(price)
         settings, cost = tuning().evidence, np.abs(price)
         # The best of exp(cost) blind edits is about this many standard errors up.
         luck = np.sqrt(2 * np.minimum(cost, 1e6))

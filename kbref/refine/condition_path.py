@@ -13,8 +13,8 @@ from kbref.refine.job import Job, Options
 from kbref.refine.prepare import with_limits
 from kbref.refine.validate import Judged, held_out_of
 from kbref.refine.workers import Workers
+from kbref.search.judge import usual_budget
 
-CONDITIONS_PER_LABEL = 8
 # The caps to refine under, as multiples of the usual budget.
 MULTIPLES = (0.25, 0.5, 1, 2, 4)
 
@@ -78,7 +78,7 @@ def condition_path(job: Job, fitted: Fitted, held_out: HeldOut, workers: Workers
     versions = [Length(None, 0, 0, own["given"]["score"], own["given"]["interval"], 0.0, [0.0, 0.0], not fitted.edits)]
     if fitted.edits:
         versions.append(_length(job.limits.max_conditions, fitted.edits, own, written=True))
-    usual = CONDITIONS_PER_LABEL * max(2, len(job.start.rules.labels))
+    usual = usual_budget(job.start.rules)
     caps, unmet, seen = [round(usual * multiple) for multiple in MULTIPLES], [], [[], fitted.edits]
     for cap in caps:
         capped = with_limits(job, replace(job.limits, max_conditions=cap))

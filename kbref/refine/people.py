@@ -25,7 +25,7 @@ from kbref.refine.splits import split
 from kbref.refine.workers import Workers
 from kbref.search.compliance import complying
 from kbref.search.deviations import Deviation, library, with_library
-from kbref.search.versions import Judge
+from kbref.search.judge import Judge
 from kbref.syntax import wording
 from kbref.syntax.splice import with_edits
 

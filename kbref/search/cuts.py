@@ -77,8 +77,10 @@ def best_cut(values: np.ndarray, gains: np.ndarray, operator: str, bounds: tuple
     # curve[i] is the gain, up to a constant, of a cut with i values below it.
     curve = np.concatenate([[0], np.cumsum(gains[order], dtype=float)]) * (1 if operator[0] == "<" else -1)
     scale = float(values[len(values) * 9 // 10] - values[len(values) // 10]) or float(np.ptp(values)) or 1.0
-    lows = np.maximum(np.concatenate([[values[0] - scale / 10], values]), bounds[0])
-    highs = np.minimum(np.concatenate([values, [values[-1] + scale / 10]]), bounds[1])
+    # A cut beyond whole numbers has room to be whole too.
+    beyond = max(scale / 10, float(not np.any(values % 1)))
+    lows = np.maximum(np.concatenate([[values[0] - beyond], values]), bounds[0])
+    highs = np.minimum(np.concatenate([values, [values[-1] + beyond]]), bounds[1])
     possible = np.flatnonzero(lows < highs)
     if not len(possible):
         return float(np.clip(values[0], *bounds))

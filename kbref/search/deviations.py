@@ -10,7 +10,7 @@ from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, apply_edits
 from kbref.logic.likeness import likeness
-from kbref.search.versions import Judge
+from kbref.search.judge import Judge
 from kbref.settings import tuning
 
 
@@ -36,7 +36,7 @@ def library(models: Sequence[Sequence[Edit]]) -> list[Deviation]:
 
 def with_library(judge: Judge, own: Sequence[Edit], known: Sequence[Deviation], people: int) -> list[Edit]:
     """One person's edits, chosen again. The more people share a deviation, the less evidence it needs."""
-    settings, constraints, start = tuning().logic_methods, judge.constraints, judge.state(judge.constraints.original)
+    settings, constraints = tuning().logic_methods, judge.constraints
     rarity = {likeness(found.forms[0]): math.log(people / len(found.people)) for found in known}
     shared = [found for found in known[: settings.deviations_offered] if len(found.people) > 1]
     offered = list(dict.fromkeys([*(form for found in shared for form in found.forms[: settings.forms_offered]), *own]))
@@ -47,13 +47,13 @@ def with_library(judge: Judge, own: Sequence[Edit], known: Sequence[Deviation], 
     @cache
     def worth(chosen: frozenset[int]) -> float:
         edits = [offered[index] for index in sorted(chosen)]
-        if _clash(edits) or (rules := apply_edits(start.rules, edits)).cycles or not constraints.allows(edits):
+        if _clash(edits) or (rules := apply_edits(constraints.original, edits)).cycles or not constraints.allows(edits):
             return -math.inf
         answers = Evaluation(rules.live, constraints.facts).answers
         if constraints.safeguards.breached(answers):
             return -math.inf
         value = judge.objective.value(tally_of(constraints.dataset, answers.labels))
-        return start.scale * value - sum(prices[index] for index in chosen)
+        return judge.scale * value - sum(prices[index] for index in chosen)
 
     def climbed(chosen: frozenset[int]) -> frozenset[int]:
         """Adds or removes one edit at a time, while that helps."""

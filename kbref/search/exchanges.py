@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kbref.search.versions import Move, State
+from kbref.search.versions import Move, Standing, State
 from kbref.settings import tuning
 
 MovesFrom = Callable[[State], list[Move]]
@@ -21,10 +21,11 @@ def within_shares(
     if not state.judge.objective.shares:
         return None, moves
     kept = [move for move in moves if state.keeps_shares(move)]
-    best, to_beat = None, kept[0].worth if kept else 0.0
-    for move in _varied(state, [move for move in moves if move.worth > to_beat]):
-        if (other := _made_up_for(state, move, moves_from, unit)) and (worth := state.worth_of(other)) > to_beat:
-            best, to_beat = other, worth
+    to_beat: Standing
+    best, to_beat = None, kept[0] if kept else state
+    for move in _varied(state, [move for move in moves if move.beats(to_beat)]):
+        if (other := _made_up_for(state, move, moves_from, unit)) and other.beats(to_beat):
+            best = to_beat = other
     return best, kept
 
 
@@ -43,7 +44,7 @@ def _made_up_for(state: State, first: Move, moves_from: MovesFrom, unit: float) 
     assert asked.shares
     for pull in tuning().policies.pulls:
         state = state.under(replace(asked, shares=replace(asked.shares, pull=pull * unit)))
-        closer = [move for move in moves_from(state) if asked.excess(move.tally) < state.excess]
+        closer = [move for move in moves_from(state) if move.excess < state.excess]
         closer = [move for move in closer if (first.flipped & ~move.flipped).any()]
         state = state.after(closer[0]) if closer else state
         if not state.excess:

@@ -1,4 +1,4 @@
-"""The exact search: take the moves that the data supports, and undo those that it does not."""
+"""The search over edits: climb the judge's score, and look for a shorter way to the same place."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,140 +6,119 @@ from functools import partial
 
 import numpy as np
 
-from kbref.logic.conditions import Compare, Letter, OneOf
-from kbref.logic.rules import RuleBase
-from kbref.objective.constraints import Constraints
-from kbref.objective.objective import Objective
+from kbref.logic.conditions import Compare, Letter, OneOf, as_cut, atoms
 from kbref.search.exchanges import within_shares
+from kbref.search.judge import Judge
 from kbref.search.proposals import Proposal
+from kbref.search.pruning import is_telling
 from kbref.search.rate_moves import RateMoves
 from kbref.search.sampler import CandidateSampler
 from kbref.search.shortlist import BestSoFar, Shortlist
 from kbref.search.sites import PivotalRows
 from kbref.search.tuner import with_tuned_atoms
-from kbref.search.versions import Changes, Judge, Move, State
+from kbref.search.versions import Changes, Move, State
 from kbref.settings import tuning
-
-MOST_ROUNDS = 200
 
 
 class Search:
-    def __init__(self, constraints: Constraints, objective: Objective, seed: int) -> None:
-        self.judge = Judge.of(constraints, objective)
-        self.given = self.judge.state(constraints.original)
-        self._rows = len(constraints.dataset)
+    def __init__(self, judge: Judge, seed: int) -> None:
+        self.judge, self.given = judge, State.given(judge)
+        self._rows = len(judge.constraints.dataset)
+        self._has_second_thoughts = self._rows <= tuning().search.most_rows_reconsidered
         self._random = np.random.default_rng(seed)
         self._sampler: CandidateSampler | None = None
-        self._shortlist = Shortlist(constraints.original)
+        self._shortlist = Shortlist(judge.constraints.original)
         # Penalties are tuned to a metric that spans about 1, but a policy's costs come in the owner's own unit.
-        spans = np.ptp(self.given.utilities, axis=1) if objective.shares else None
-        self._unit = 1.0 if spans is None else float(self.given.tally.sum(1) @ spans) / 2 or 1.0
+        spans = np.ptp(judge.utilities, axis=1) if judge.objective.shares else None
+        self._unit = 1.0 if spans is None else float(judge.given.sum(1) @ spans) / 2 or 1.0
 
-    def run(self) -> State:
-        return self.finished(self.first_pass())
+    def climbed(self, state: State, thorough: bool = True, barred: State | None = None) -> State:
+        """Takes the best moves while they raise the score. If `thorough`, it looks harder before it gives up.
 
-    def first_pass(self) -> State:
-        return self._climbed(self.given)
+        It stops short of `barred`, from which it would only go the same way again.
+        """
+        is_stalled = False
+        while True:
+            moves = [move for move in self._moves(state, is_stalled) if move.beats(state)]
+            moves = [move for move in moves if not barred or move.edits != barred.edits]
+            moves = [move for move in moves if not state.judge.objective.penalty_weight or is_telling(state, move)]
+            exchanged, moves = within_shares(state, moves, partial(self._moves, thorough=False), self._unit)
+            if exchanged or moves:
+                state, is_stalled = exchanged or _after_independent(state, moves), False
+            elif is_stalled or not thorough:
+                return state
+            else:
+                is_stalled = True
 
-    def finished(self, state: State) -> State:
-        """Looks for a simpler way to the same gain, and then meets the rates."""
-        if self._rows <= tuning().search.most_rows_reconsidered:
-            state = self._reconsidered(self._or_thresholds_first(state))
-        state = _centred(state)
-        state = self.meeting_rates(state) if self.judge.objective.rates else state
-        # A policy that cannot meet both its rates and its shares is better left as it was, if it met them then.
-        is_astray = self.judge.objective.shares and (state.shortfall or state.excess) and not self.given.shortfall
-        return self.given if is_astray else state
+    def reconsidered(self, state: State) -> State:
+        """An early addition can patch what a later edit should have mended, so try doing without each."""
+        added = [edit for edit in state.all_edits if edit.kind in ("add_rule", "add_condition")]
+        for edit in added[: tuning().search.edits_reconsidered] if self._has_second_thoughts else ():
+            same = next((own for own in state.all_edits if own == edit), None)
+            if same and (undone := state.undoing(same)) and state.keeps_shares(undone):
+                other = self.climbed(state.after(undone), thorough=False, barred=state)
+                state = other if other.beats(state) else state
+        return state
+
+    def or_thresholds_first(self, state: State) -> State:
+        """Wrong thresholds hide one another, and then dropping a rule looks as good as mending it."""
+        constraints, others = self.judge.constraints, (own for own in state.all_edits if own.kind != "move_threshold")
+        drops_cuts = any(as_cut(atom) for edit in others for part in edit.removed for atom in atoms(part))
+        if not (drops_cuts and self._has_second_thoughts and constraints.allows_kind("move_threshold")):
+            return state
+        narrow = replace(self.judge, constraints=constraints.allowing_only("move_threshold"))
+        moved = self.climbed(replace(self.given, judge=narrow), thorough=False)
+        if all(edit in state.edits[edit.head] for edit in moved.all_edits):
+            return state
+        other = self.climbed(replace(moved, judge=self.judge), thorough=False)
+        return self.climbed(other) if other.beats(state) else state
 
     def meeting_rates(self, state: State) -> State:
         """Raises the penalty until the rates are met. Each edit overstates them here, so it widens the margin."""
         asked = self.judge.objective
-        for penalty_weight in tuning().search.penalty_weights:
+        for penalty_weight in tuning().search.penalty_weights if asked.rates else ():
             added = tuning().evidence.rate_optimism * state.price
             rates = tuple(replace(rate, optimism=rate.optimism + added) for rate in asked.rates)
             state = state.under(replace(asked, rates=rates, penalty_weight=penalty_weight * self._unit))
             if state.shortfall:
-                state = self._climbed(state, thorough=False)
-        return self._forced(state).under(asked)
-
-    def _climbed(self, state: State, barred: RuleBase | None = None, thorough: bool = True) -> State:
-        """Takes the best moves until none is worth its price. It never returns to a version, or goes to `barred`.
-
-        If `thorough`, it looks harder before it gives up.
-        """
-        visited = {frozenset(state.rules.rules), frozenset(barred.rules if barred else ())}
-        is_stalled = False
-        for _ in range(MOST_ROUNDS):
-            moves = [move for move in self._moves(state, is_stalled) if move.worth > 0]
-            moves = [move for move in moves if frozenset(state.rules_after(move).rules) not in visited]
-            exchanged, moves = within_shares(state, moves, partial(self._moves, thorough=False), self._unit)
-            if exchanged and frozenset(exchanged.rules.rules) not in visited:
-                state, is_stalled = exchanged, False
-            elif moves:
-                reached, is_stalled = _after_independent(state, moves), False
-                state = state.after(moves[0]) if frozenset(reached.rules.rules) in visited else reached
-            elif is_stalled or not thorough:
-                break
-            else:
-                is_stalled = True
-            visited.add(frozenset(state.rules.rules))
-        return state
-
-    def _or_thresholds_first(self, state: State) -> State:
-        """Wrong thresholds hide one another, and then dropping a rule looks as good as mending it."""
-        constraints = self.judge.constraints
-        if not constraints.allows_kind("move_threshold") or not state.all_edits:
-            return state
-        narrow = replace(constraints, limits=replace(constraints.limits, only_edits=("move_threshold",)))
-        moved = self._climbed(replace(self.given, judge=replace(self.judge, constraints=narrow)), thorough=False)
-        if all(edit in state.edits[edit.head] for edit in moved.all_edits):
-            return state
-        is_large = self._shortlist.is_needed
-        other = self._climbed(replace(moved, judge=self.judge), thorough=not is_large)
-        if state.worth_of(other) <= 0:
-            return state
-        return self._climbed(other) if is_large else other
-
-    def _reconsidered(self, state: State) -> State:
-        """An early edit can patch what a later one should have mended, so try doing without each."""
-        for edit in state.all_edits[: tuning().search.proposals_verified]:
-            same = next((own for own in state.all_edits if own == edit), None)
-            if same and (undone := state.undoing(same)) and state.keeps_shares(undone):
-                other = self._climbed(state.after(undone), state.rules, thorough=False)
-                if state.worth_of(other) > 0:
-                    state = other
-        return state
+                state = self.climbed(state, thorough=False)
+        state = self._forced(state).under(asked)
+        # A policy that cannot meet both its rates and its shares is better left as it was, if it met them then.
+        is_astray = asked.shares and (state.shortfall or state.excess) and not self.given.shortfall
+        return self.given if is_astray else state
 
     def _forced(self, state: State) -> State:
         """Meets the rates with edits that the data does not support by themselves, at the least loss."""
-        objective, scale = state.judge.objective, state.scale
         for _ in range(tuning().search.proposals_verified):
             moves = self._moves(state, True) if state.shortfall else []
-            closer = [move for move in moves if objective.shortfall(move.tally) < state.shortfall]
-            if not closer:
+            if not (closer := [move for move in moves if move.shortfall < state.shortfall]):
                 break
-            state = state.after(max(closer, key=lambda move: scale * objective.value(move.tally) - move.price))
+            state = state.after(max(closer, key=lambda move: self.judge.scale * move.value - move.price))
         return state
 
     def _moves(self, state: State, thorough: bool) -> list[Move]:
-        constraints, objective, shortlist = state.judge.constraints, state.judge.objective, self._shortlist
-        if self._sampler is None or (thorough and self._rows > tuning().search.least_rows_resampled):
-            self._sampler = CandidateSampler(state.evaluation, self.judge.prices, constraints, self._random)
-        most = tuning().search.proposals_verified * (tuning().search.more_under_limits if constraints.is_tight else 1)
-        least = (
-            -np.inf
-            if state.shortfall or state.excess
-            else -tuning().search.most_gained_by_tuning * (not self._sampler.is_sample)
-        )
+        """The best first."""
+        settings, judge, shortlist = tuning().search, state.judge, self._shortlist
+        constraints, objective = judge.constraints, judge.objective
+        if self._sampler is None or (thorough and state.all_edits and self._rows > settings.least_rows_resampled):
+            self._sampler = CandidateSampler(state.evaluation, judge.prices, constraints, self._random)
+        is_pressed = bool(state.shortfall or state.excess)
+        # Limits may turn down all that looks best, so the last look goes further down the list.
+        is_wide = (thorough or is_pressed or objective.shares) and (constraints.is_tight or objective.shares)
+        most = settings.proposals_verified * (settings.more_under_limits if is_wide else 1)
+        least = -np.inf if is_pressed else -settings.most_gained_by_tuning * (thorough and not self._sampler.is_sample)
         places = None if thorough or objective.penalty_weight else shortlist.places(state.rules)
-        best = BestSoFar(tuning().candidates.proposals_noted if shortlist.is_needed and places is None else most, least)
+        if shortlist.is_needed and places is None:
+            best = BestSoFar(tuning().candidates.proposals_noted, least, 0)
+        else:
+            best = BestSoFar(most, least, 0 if thorough or is_pressed or is_wide else settings.share_of_best)
         found = self._sampler.proposals(state.evaluation, state.nats, state.prices, constraints, best, places, thorough)
         for rule, proposal in found if shortlist.is_needed else ():
             shortlist.note(proposal.head, rule)
         for_rates = RateMoves(state.evaluation, state.tally, objective, constraints).changes()
-        built = _built(state, [proposal for _, proposal in found[:most]])
+        built = _built(state, [proposal for _, proposal in found[:most] if proposal.worth >= best.to_beat])
         moves = [*map(state.undoing, state.all_edits), *map(state.move, (*for_rates, *built))]
-        return sorted((move for move in moves if move), key=lambda move: -move.worth)
+        return sorted((move for move in moves if move), key=lambda move: -move.score)
 
 
 def _built(state: State, proposals: Iterable[Proposal]) -> Iterator[Changes]:
@@ -156,18 +135,18 @@ def _built(state: State, proposals: Iterable[Proposal]) -> Iterator[Changes]:
 
 
 def _after_independent(state: State, moves: Sequence[Move]) -> State:
-    """The best move, and those further ones that flip other rows and are still worth it."""
+    """The best move, and those further ones that flip other rows and still raise the score."""
     touched, heads = moves[0].flipped, set(moves[0].changes)
     state = state.after(moves[0])
     for move in moves[1:]:
         is_apart = not (touched & move.flipped).any() and heads.isdisjoint(move.changes)
-        if is_apart and (again := state.move(move.changes)) and again.worth > 0 and state.keeps_shares(again):
+        if is_apart and (again := state.move(move.changes)) and again.beats(state) and state.keeps_shares(again):
             state = state.after(again)
         touched, heads = touched | move.flipped, heads | set(move.changes)
     return state
 
 
-def _centred(state: State) -> State:
+def centred(state: State) -> State:
     """A threshold set while other faults stood may lie at one end of its range, so set each again."""
     for head, own in state.edits.items():
         cuts = [atom for edit in own for atom in edit.new_atoms if isinstance(atom, Compare)]
@@ -177,7 +156,6 @@ def _centred(state: State) -> State:
                 continue
             proposal = Proposal(0.0, head, partial(tuple, rules), rules.index(rule), loose)
             move = state.move(next(_built(state, [proposal])))
-            if move and move.price <= state.price and state.keeps_shares(move):
-                loss = state.scale * (state.value - state.judge.objective.value(move.tally))
-                state = state.after(move) if loss <= tuning().candidates.indifference else state
+            if move and move.score >= state.score - tuning().candidates.indifference and state.keeps_shares(move):
+                state = state.after(move)
     return state

@@ -61,6 +61,13 @@ class Pool:
         barred = [self._numbers[name] for name in names if name in self._numbers]
         return replace(self, costs=np.where(np.isin(self.subjects, barred), np.inf, self.costs))
 
+    def for_concept(self, head: str) -> "Pool":
+        """This pool with a surcharge on what is foreign to a concept."""
+        if not (own := self.prices.subjects.get(head)):
+            return self
+        is_own = np.isin(self.subjects, [self._numbers[key] for key in own if key in self._numbers])
+        return replace(self, costs=self.costs + self.prices.foreign * ~is_own)
+
     def cost(self, condition: Condition) -> float:
         return sum(self.prices.column + self.prices.detail(atom) for atom in atoms(condition))
 

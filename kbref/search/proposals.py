@@ -1,13 +1,26 @@
 """Candidate edits to one concept, each with a quick estimate of its worth."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from kbref.logic.canonical import subject
-from kbref.logic.conditions import All, AtLeast, Atom, Condition, Group, Name, as_cut, atoms, negation, unsigned
+from kbref.logic.conditions import (
+    All,
+    AtLeast,
+    Atom,
+    Compare,
+    Condition,
+    Group,
+    Name,
+    as_cut,
+    atoms,
+    negation,
+    unsigned,
+)
+from kbref.logic.expressions import Arithmetic
 from kbref.logic.naming import name_for
 from kbref.logic.rules import NEVER, Rule
 from kbref.objective.constraints import Constraints
@@ -21,6 +34,7 @@ from kbref.settings import tuning
 
 # Points stay single digits, so that a reader can add them up.
 MOST_POINTS = 9
+OPPOSITES = {"+": "-", "-": "+", "*": "/", "/": "*"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +71,9 @@ class Proposer:
         for site in self.pivotal.sites(rules, only):
             if site.gain.any() and site.rule.body != NEVER and not self._is_hopeless(site):
                 yield from ((site.rule, proposal) for proposal in self._site_edits(site))
-        if self.constraints.allows_kind("add_rule"):
+        if self.constraints.allows_kind("add_rule") and not (
+            self.prices.is_modelled and self.head in self.prices.subjects
+        ):
             kept = tuple(rule for rule in rules if rule.body != NEVER)
             for grown in self._grown(self.pivotal.gain * ~self.pivotal.firing(rules).any(0)):
                 rule = Rule(self.head, grown.body)
@@ -65,8 +81,11 @@ class Proposer:
 
     def _is_hopeless(self, site: Site) -> bool:
         """Any edit to the owner's own conditions costs at least the choice of its place."""
-        is_given = all(atom in self.given for atom in site.rule.atoms)
-        return is_given and self._misses(self.pivotal.most_gain(site.gain, site.holds), self.prices.place)
+        most_gain = self.pivotal.most_gain(site.gain, site.holds)
+        return self._is_given(site.rule.atoms) and self._misses(most_gain, self.prices.place)
+
+    def _is_given(self, tests: Iterable[Atom]) -> bool:
+        return all(atom in self.given for atom in tests)
 
     def _misses(self, most_gain: float, price: float) -> bool:
         """Whether an edit at this price cannot be among the best. The small allowance is for rounding."""
@@ -76,9 +95,10 @@ class Proposer:
         """The gain beyond the hurdle, when the truth of something on the pivotal rows goes from before to after."""
         changed = np.flatnonzero(before != after)
         weighted = np.where(before[changed], -gain[changed], gain[changed]) * self.pivotal.stands_for[changed]
-        if (not len(changed) and price >= 0) or self._misses(max(float(weighted.sum()), 0), price):
+        total = float(weighted.sum())
+        if (not len(changed) and price >= 0) or self._misses(total * (total > 0), price):
             return -np.inf
-        return float(weighted.sum() - self.prices.hurdle(price, np.sqrt(weighted @ weighted)))
+        return float(total - self.prices.hurdle(price, np.sqrt(weighted @ weighted)))
 
     def _putting(self, worth: float, site: Site, index: int, member: Condition, rise: int = 0) -> Proposal:
         """The proposal to put a new condition in place of a member or, at the index past the last, to add it."""
@@ -87,19 +107,19 @@ class Proposer:
         return Proposal(worth, self.head, rules, site.index, tuple(atoms(member)))
 
     def _site_edits(self, site: Site) -> Iterator[Proposal]:
-        for group, holds in self._other_counts(site):
+        for group, holds in self._other_counts(site) if self.constraints.allows_kind("change_count") else ():
             worth = self._worth(site.gain, site.holds, holds, self.prices.place + self.settings.change_price)
             yield Proposal(worth, self.head, partial(site.with_group, group))
         for index in range(len(site.members)):
             yield from self._member_edits(site, index)
         if self.constraints.allows_kind("add_condition") or self.constraints.allows_kind("add_rule"):
             yield from self._additions(site)
-        if not site.path:
+        if not site.path and (self.constraints.allows_kind("drop_rule") or not self._is_given(site.rule.atoms)):
             others = site.rules[: site.index] + site.rules[site.index + 1 :]
             worth = self._worth(site.gain, site.holds, False, self.prices.place)
             yield Proposal(worth, self.head, partial(tuple, others))
-            if self.thorough and self.constraints.allows_kind("add_condition"):
-                yield from self._exceptions(site)
+        if not site.path and self.thorough and self.constraints.allows_kind("add_condition"):
+            yield from self._exceptions(site)
 
     def _other_counts(self, site: Site) -> Iterator[tuple[Condition, np.ndarray]]:
         """The group with its best count, and an AND relaxed in part, as `a, 2 of (b, c, d)`; each with its truth."""
@@ -122,10 +142,12 @@ class Proposer:
         """Drop a member, change its points, tune or reverse it, or swap it for another condition."""
         member, weight, truth = site.members[index], int(site.weights[index]), site.truths[index]
         # A condition that an earlier edit added has been paid for.
-        is_given = all(atom in self.given for atom in atoms(member))
+        is_given = self._is_given(atoms(member))
         price, settings = self.prices.place if is_given else 0.0, self.settings
-        changes = {-weight, -1, 1} if site.weights.max() > 1 else {-weight}
+        changes = {-weight, -1, 1, 2} if site.weights.max() > 1 else {-weight}
         for change in sorted(change for change in changes if weight + change <= MOST_POINTS):
+            if is_given and not self.constraints.allows_kind("change_points" if weight + change else "drop_condition"):
+                continue
             refund = self.prices.column if weight + change == 0 and not is_given else 0.0
             for rise in [change] if isinstance(site.group, All) else sorted({0, change // 2, change}):
                 worth = self._worth(site.gain, site.holds, site.margin + change * truth >= rise, price - refund)
@@ -136,10 +158,17 @@ class Proposer:
         if isinstance(unsigned(member)[0], Group) or (is_given and (not most_gain or self._misses(most_gain, to_tune))):
             return
         for start in (member, negation(member), *([] if is_given else self._as_given(member))):
+            turning = (self.prices.foreign + tuning().evidence.reversal_price) * (is_given and start is not member)
+            if turning and self._misses(most_gain, to_tune + turning):
+                continue
             changed = tuned(start, gain, self.pivotal, self.constraints)
             after = self.pivotal.evaluation.holds(changed)[self.pivotal.rows]
-            yield self._putting(self._worth(gain, truth, after, to_tune), site, index, changed)
+            yield self._putting(self._worth(gain, truth, after, to_tune + turning), site, index, changed)
         if self.constraints.allows_kind("add_condition"):
+            for start in _other_operators(member) if is_given else ():
+                changed = tuned(start, gain, self.pivotal, self.constraints)
+                after = self.pivotal.evaluation.holds(changed)[self.pivotal.rows]
+                yield self._putting(self._worth(gain, truth, after, 2 * price), site, index, changed)
             # Swapping the owner's condition is two edits. Swapping an added one earns back its price.
             to_swap = 2 * price if is_given else -self.prices.column - settings.detail_price
             for worth, found in self._best_conditions(gain, truth, to_swap):
@@ -212,6 +241,14 @@ class Proposer:
                 worth = self._worth(gain, np.ones(len(gain), bool), covered, price)
                 concept = tuple(Rule(name, body) for body in bodies)
                 yield Proposal(worth, self.head, partial(site.with_member, end, 1, Name(name)), new_concept=concept)
+
+
+def _other_operators(member: Condition) -> Iterator[Condition]:
+    """A comparison of a sum or a product, with one operator turned into its opposite."""
+    if (cut := as_cut(member)) and isinstance(measure := cut[0], Arithmetic):
+        for at, (operator, term) in enumerate(measure.rest):
+            rest = (*measure.rest[:at], (OPPOSITES[operator], term), *measure.rest[at + 1 :])
+            yield Compare(Arithmetic(measure.first, rest), cut[1], cut[2])
 
 
 def _gain_by_count(scores: np.ndarray, gain: np.ndarray, length: int = 0) -> np.ndarray:

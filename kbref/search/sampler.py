@@ -81,7 +81,9 @@ class CandidateSampler:
         for head in heads:
             if not len((pivotal := at_stake.pop(head)).rows):
                 continue
-            proposer = Proposer(pivotal, pool.barring(rules.above([head])), prices, constraints, thorough, best)
+            proposer = Proposer(
+                pivotal, pool.barring(rules.above([head])).for_concept(head), prices, constraints, thorough, best
+            )
             made = proposer.proposals(None if places is None else places[head])
             found += (pair for pair in made if best.admits(pair[1].worth))
             found = nlargest(best.most, found, key=lambda pair: pair[1].worth)

@@ -9,10 +9,13 @@ MOST_CONDITIONS_ALWAYS_SEARCHED = 300
 
 
 class BestSoFar:
-    """Tracks the worth that a proposal must beat to be among the best `most`. It starts at `least`."""
+    """Tracks the worth that a proposal must beat to be among the best `most`, and to reach a `share` of the very best.
 
-    def __init__(self, most: int, least: float) -> None:
-        self.most, self.to_beat = most, least
+    It starts at `least`.
+    """
+
+    def __init__(self, most: int, least: float, share: float) -> None:
+        self.most, self.to_beat, self._share = most, least, share
         self._worths: list[float] = []
 
     def admits(self, worth: float) -> bool:
@@ -20,7 +23,9 @@ class BestSoFar:
             return False
         (heappush if len(self._worths) < self.most else heappushpop)(self._worths, worth)
         if len(self._worths) == self.most:
-            self.to_beat = self._worths[0]
+            self.to_beat = max(self.to_beat, self._worths[0])
+        if self._share and worth > 0:
+            self.to_beat = max(self.to_beat, self._share * worth)
         return True
 
 

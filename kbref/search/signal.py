@@ -4,16 +4,18 @@ import math
 
 import numpy as np
 
+from kbref.data.dataset import Dataset
 from kbref.diff import diff
 from kbref.evaluate.bits import pack, unpack
 from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.conditions import Condition, Name
 from kbref.logic.gates import lower
 from kbref.logic.rules import RuleBase
-from kbref.objective.chance import surprise
+from kbref.objective.chance import log_likelihood_ratio, surprise
 from kbref.objective.constraints import Constraints
 from kbref.objective.prices import Prices
 from kbref.search.candidates import candidate_conditions
+from kbref.search.pool import truth_matrix
 from kbref.settings import tuning
 
 CUTS = 5
@@ -50,3 +52,29 @@ def anything_predicts(constraints: Constraints, revised: RuleBase) -> bool:
     tests: list[Condition] = [*names, *candidate_conditions(given.rules, dataset, CUTS)]
     sides = (given.bits(lower(test)) for test in tests)
     return any(link(np.array([rows, ~rows])) > needed + math.log(len(tests)) for rows in sides)
+
+
+def errors_look_random(rules: RuleBase, sample: Dataset) -> bool:
+    """Whether the rules explain most of the labels, and no condition tells where they are wrong.
+
+    It takes a fair number of errors to see that.
+    """
+    settings, evaluation = tuning().search, Evaluation.of(rules, sample.table)
+    answers = evaluation.answers.labels
+    is_wrong = answers != sample.labels
+    if not settings.least_errors <= is_wrong.sum() <= settings.sharp_share * (len(sample) - sample.class_sizes.max()):
+        return False
+    truth = truth_matrix([*map(Name, rules.concepts), *candidate_conditions(rules, sample, CUTS)], evaluation)
+    needed = math.log(truth.shape[1] * len(rules.labels)) + settings.error_signal
+    for answer in np.unique(answers[is_wrong]):
+        tests, wrong = truth[answers == answer], is_wrong[answers == answer]
+        counts = np.array([[side[rows].sum(0) for rows in (wrong, ~wrong)] for side in (tests, ~tests)])
+        if log_likelihood_ratio(counts[..., _most_linked(counts)]) > needed:
+            return False
+    return True
+
+
+def _most_linked(counts: np.ndarray) -> int:
+    """Of a stack of two-by-two tables, along the last axis."""
+    expected = counts.sum(0, keepdims=True) * counts.sum(1, keepdims=True) / counts.sum((0, 1))
+    return int((counts * np.log((counts + 1e-9) / (expected + 1e-9))).sum((0, 1)).argmax())

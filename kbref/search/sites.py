@@ -47,8 +47,11 @@ class PivotalRows:
         head: str, evaluation: Evaluation, dataset: Dataset, utilities: np.ndarray, stands_for: np.ndarray | None = None
     ) -> "PivotalRows":
         rows, if_true, if_false = pivotal_rows(head, evaluation)
-        labels = dataset.labels[rows]
-        gain = (utilities[labels, if_true] - utilities[labels, if_false]).astype(np.float32)
+        if dataset.chances is None:
+            lines = dataset.labels[rows]
+        else:
+            lines, utilities = np.arange(len(rows)), dataset.chances[rows] @ utilities[:-1]
+        gain = (utilities[lines, if_true] - utilities[lines, if_false]).astype(np.float32)
         if dataset.weights is not None:
             gain *= dataset.weights[rows]
         represented = np.ones(len(rows), np.float32) if stands_for is None else stands_for[rows]

@@ -1,91 +1,53 @@
-"""Versions of a rule base, and the exact worth of going from one to another."""
+"""Versions of a rule base, and the moves from one to another."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from kbref.data.dataset import UNLABELLED
 from kbref.diff import diff_concept
-from kbref.evaluate.bits import count
+from kbref.diff.values import diff_value
+from kbref.evaluate.bits import count, unpack
 from kbref.evaluate.evaluation import Answers, Evaluation
 from kbref.evaluate.scores import tally_of
 from kbref.logic.edits import Edit, edited_concept
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.logic.tidy import tidy_rule
-from kbref.objective.chance import Flips, variances_at_par
-from kbref.objective.constraints import Constraints
-from kbref.objective.objective import Objective, evidence_scale, row_value
+from kbref.objective.chance import Flips
+from kbref.objective.objective import Objective
 from kbref.objective.prices import Prices
+from kbref.search.judge import EditsByHead, Judge
 from kbref.settings import tuning
 
 Changes = Mapping[str, Sequence[Rule]]
-EditsByHead = Mapping[str, Sequence[Edit]]
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """The limits, the objective and the prices that every version is judged by."""
-
-    constraints: Constraints
-    objective: Objective
-    prices: Prices
-
-    @staticmethod
-    def of(constraints: Constraints, objective: Objective) -> "Judge":
-        return Judge(constraints, objective, Prices(constraints.original, constraints.dataset))
-
-    def state(self, rules: RuleBase) -> "State":
-        evaluation = Evaluation(rules, self.constraints.facts, self.constraints.given)
-        found = tally_of(self.constraints.dataset, evaluation.answers.labels)
-        return State(self, evaluation, self.edits(rules.concepts), found)
-
-    def edits(self, changes: Changes) -> dict[str, list[Edit]]:
-        given = self.constraints.original.concepts
-        return {head: diff_concept(given.get(head, ()), rules) for head, rules in changes.items()}
-
-    def price(self, edits: EditsByHead) -> float:
-        return sum(self.prices.of(edit) for own in edits.values() for edit in own)
-
-    def tidied(self, head: str, rules: Sequence[Rule]) -> tuple[Rule, ...]:
-        """The owner's own rules stay as they are."""
-        given = self.constraints.original.concepts.get(head, ())
-        untouched = set(map(id, given))
-        tidied = [rule if id(rule) in untouched or rule in given else tidy_rule(rule) for rule in rules]
-        return self.constraints.shadowing.guarded(head, [rule for rule in tidied if rule.body != NEVER]) or (
-            Rule(head, NEVER),
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Move:
-    """`worth` is the gain in nats beyond the hurdle; `price` is that of all the edits afterwards."""
-
-    changes: Changes
-    edits: EditsByHead
-    flipped: np.ndarray
-    tally: np.ndarray
-    price: float
-    worth: float
-
-
-@dataclass(frozen=True, eq=False)
-class State:
-    """A version of the rules, with its edits by head and its standing on the rows."""
+class Standing:
+    """All that a version's score depends on. `retired` counts the owner's concepts that it leaves unused."""
 
     judge: Judge
-    evaluation: Evaluation
     edits: EditsByHead
     tally: np.ndarray
+    flips: Flips
+    retired: int
 
-    @property
-    def rules(self) -> RuleBase:
-        return self.evaluation.rules
+    @cached_property
+    def score(self) -> float:
+        return self.judge.score(self.tally, self.flips, self.edits, self.retired)
 
     @property
     def all_edits(self) -> list[Edit]:
         return [edit for own in self.edits.values() for edit in own]
+
+    @property
+    def touched(self) -> int:
+        return sum(edit.conditions for edit in self.all_edits)
+
+    @cached_property
+    def price(self) -> float:
+        return self.judge.price(self.edits)
 
     @cached_property
     def value(self) -> float:
@@ -99,40 +61,56 @@ class State:
     def excess(self) -> float:
         return self.judge.objective.excess(self.tally)
 
-    def keeps_shares(self, move: Move) -> bool:
-        return self.judge.objective.excess(move.tally) <= self.excess
+    def beats(self, other: "Standing") -> bool:
+        """By more than rounding, and without giving up any part of a rate that is being pressed for."""
+        is_astray = self.judge.objective.penalty_weight and self.shortfall > other.shortfall
+        return self.score > other.score + 1e-6 and not is_astray
 
-    @cached_property
-    def price(self) -> float:
-        return self.judge.price(self.edits)
+
+@dataclass(frozen=True, eq=False)
+class Move(Standing):
+    """The standing that some changes would lead to. `flipped` has the rows whose answers they change."""
+
+    changes: Changes
+    answers: Answers
+    flipped: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class State(Standing):
+    """A version of the rules."""
+
+    evaluation: Evaluation
+
+    @staticmethod
+    def given(judge: Judge) -> "State":
+        return State.of(judge, judge.constraints.original)
+
+    @staticmethod
+    def of(judge: Judge, rules: RuleBase) -> "State":
+        """Without the added concepts and values that nothing uses."""
+        constraints, given = judge.constraints, judge.constraints.original
+        rules = rules if rules is given else rules.only([*given.concepts, *given.definitions])
+        evaluation = Evaluation(rules, constraints.facts, constraints.given)
+        edits = _edits(given, rules.concepts)
+        edits |= {own.name: diff_value(None, own) for own in rules.values if own.name not in given.definitions}
+        answers = evaluation.answers
+        tally = tally_of(constraints.dataset, answers.labels)
+        flips = Flips.of(constraints.dataset, constraints.given.answers, answers)
+        return State(judge, edits, tally, flips, _retired(given, rules), evaluation)
+
+    @property
+    def rules(self) -> RuleBase:
+        return self.evaluation.rules
+
+    @property
+    def is_allowed(self) -> bool:
+        constraints = self.judge.constraints
+        return constraints.allows(self.all_edits) and not constraints.safeguards.breached(self.evaluation.answers)
 
     @cached_property
     def utilities(self) -> np.ndarray:
         return self.judge.objective.utilities(self.tally)
-
-    @cached_property
-    def evidence(self) -> float:
-        """Nats per mended row. Rules that are often wrong probably do have faults, so their rows count for more."""
-        settings, strict = tuning().evidence, evidence_scale(self.tally, self.utilities)
-        return max(strict, min(strict * settings.lenience, settings.lenient_row_evidence))
-
-    @cached_property
-    def scale(self) -> float:
-        """Nats per unit of value."""
-        dataset = self.judge.constraints.dataset
-        if dataset.actions:
-            given = [action for action in dataset.actions if action < len(self.variances)]
-            stake = np.sqrt(self.variances[given[:-1], given[1:]].mean()) if given[1:] else 0.0
-            return tuning().policies.row_evidence / float(stake or row_value(self.utilities)) / dataset.row_weight
-        return (
-            max(self.evidence, tuning().evidence.least_row_evidence)
-            / row_value(self.utilities)
-            / self.judge.constraints.dataset.row_weight
-        )
-
-    @cached_property
-    def variances(self) -> np.ndarray:
-        return variances_at_par(self.tally, self.utilities, self.judge.constraints.dataset.risk)
 
     @cached_property
     def nats(self) -> np.ndarray:
@@ -147,87 +125,78 @@ class State:
         return nats * self.scale
 
     @cached_property
-    def prices(self) -> Prices:
-        return replace(self.judge.prices, doubt=max(1, tuning().evidence.least_row_evidence / self.evidence))
+    def scale(self) -> float:
+        """Nats per unit of value, at this version's noise."""
+        return self.judge.scale * self.judge.noise(self.judge.loss(self.tally))[0]
 
     @cached_property
-    def loss(self) -> float:
-        """How far the value is from that of answers that are all right, in nats."""
-        objective = self.judge.objective
-        return self.scale * (objective.best_score(self.tally) - objective.score(self.tally))
+    def prices(self) -> Prices:
+        return replace(self.judge.prices, doubt=self.judge.noise(self.judge.loss(self.tally))[1])
+
+    def keeps_shares(self, move: Move) -> bool:
+        return move.excess <= self.excess
 
     def under(self, objective: Objective) -> "State":
-        return replace(self, judge=replace(self.judge, objective=objective))
-
-    def worth_of(self, other: "State") -> float:
-        """The gain beyond the hurdle, in nats, of going to another version."""
-        return self._judged({}, other.edits, other.evaluation.answers).worth
+        return replace(self, judge=self.judge.under(objective))
 
     def move(self, changes: Changes) -> Move | None:
         """None where the limits rule the changes out, or they do not fit this version."""
-        changes = {head: self.judge.tidied(head, rules) for head, rules in changes.items()}
+        changes = {head: self._tidied(head, rules) for head, rules in changes.items()}
         if not self._fits(changes):
             return None
-        changes = self._without_silent_rules(changes)
-        edits = {**self.edits, **self.judge.edits(changes)}
-        for head in self._orphans(changes):
-            edits.pop(head, None)
-        if not self.judge.constraints.allows([edit for own in edits.values() for edit in own]):
+        changes, constraints = self._without_silent_rules(changes), self.judge.constraints
+        edits, retired, given = (
+            {**self.edits, **_edits(constraints.original, changes)},
+            self.retired,
+            constraints.original,
+        )
+        if any(self._parts(rules) != self._parts(self.rules.concepts.get(head, ())) for head, rules in changes.items()):
+            rules = self.rules.with_concepts(changes)
+            used = rules.beneath([*given.concepts, *given.definitions])
+            edits, retired = {name: own for name, own in edits.items() if name in used}, _retired(given, rules)
+        if not constraints.allows([edit for own in edits.values() for edit in own]):
             return None
-        answers = self.evaluation.answers_with(changes)
-        return None if self.judge.constraints.safeguards.breached(answers) else self._judged(changes, edits, answers)
+        answers, before = self.evaluation.answers_with(changes), self.evaluation.answers
+        if constraints.safeguards.breached(answers):
+            return None
+        flipped = answers.differing(before)
+        rows, dataset = np.flatnonzero(unpack(flipped, answers.rows)), constraints.dataset
+        tally = self.tally + tally_of(dataset, answers.labels, rows) - tally_of(dataset, before.labels, rows)
+        flips = self.flips.exchanged(
+            *(Flips.of(dataset, constraints.given.answers, side, flipped) for side in (before, answers))
+        )
+        return Move(self.judge, edits, tally, flips, retired, changes, answers, flipped)
 
     def undoing(self, edit: Edit) -> Move | None:
+        """None for a new value, which goes with its last use."""
+        if edit.rewrite:
+            return None
         others = [other for other in self.edits[edit.head] if other is not edit]
-        return self.move(
-            {edit.head: edited_concept(self.judge.constraints.original.concepts.get(edit.head, ()), others)}
-        )
-
-    def rules_after(self, move: Move) -> RuleBase:
-        rules = self.rules.with_concepts(move.changes)
-        return RuleBase(tuple(rule for rule in rules.rules if rule.head in move.edits), rules.directives, rules.values)
+        given = self.judge.constraints.original.concepts.get(edit.head, ())
+        return self.move({edit.head: edited_concept(given, others)})
 
     def after(self, move: Move) -> "State":
-        evaluation = Evaluation(self.rules_after(move), self.evaluation.facts, self.evaluation)
-        return State(self.judge, evaluation, move.edits, move.tally)
+        rules, given = self.rules.with_concepts(move.changes), self.judge.constraints.original
+        values = tuple(own for own in rules.values if own.name in move.edits or own.name in given.definitions)
+        rules = RuleBase(tuple(rule for rule in rules.rules if rule.head in move.edits), rules.directives, values)
+        evaluation = Evaluation(rules, self.evaluation.facts, self.evaluation)
+        return State(self.judge, move.edits, move.tally, move.flips, move.retired, evaluation)
 
-    def _judged(self, changes: Changes, edits: EditsByHead, answers: Answers) -> Move:
-        dataset, objective, before = self.judge.constraints.dataset, self.judge.objective, self.evaluation.answers
-        flips = Flips.of(dataset, before, answers)
-        found = self.tally + flips.tally(flips.new) - flips.tally(flips.old)
-        by_row = (self.utilities[flips.labels, flips.new] - self.utilities[flips.labels, flips.old]) * self.scale
-        by_row = by_row if flips.weights is None else by_row * flips.weights
-        gain, price = self.scale * (objective.value(found) - self.value), self.judge.price(edits)
-        rise, settings = price - self.price, tuning().evidence
-        # An edit is credited only with what it gains beyond chance, when it is made and when it is undone.
-        # Dropping an edited rule lowers the price too, but undoes nothing.
-        if rise < 0 and _drops(edits) <= _drops(self.edits):
-            gain = max(gain, -objective.beyond_chance(found, self.tally, flips.reversed()))
-        elif gain > 0:
-            gain = min(gain, objective.beyond_chance(self.tally, found, flips))
-        hurdle = float(self.prices.hurdle(rise, self._spread(flips, by_row)))
-        if abs(rise) > settings.whole_edit_price and abs(gain) < settings.clear_cut * np.abs(by_row).sum():
-            hurdle = np.sign(rise) * max(abs(hurdle), settings.least_share_of_loss * self.loss)
-        if rise < 0 and sum(map(len, edits.values())) >= len(self.all_edits):
-            # Trimming an edit earns back only its price, or one edit could be refunded piece by piece.
-            hurdle = rise
-        if objective.penalty_weight and objective.shortfall(found) > self.shortfall:
-            hurdle = np.inf
-        return Move(changes, edits, answers.differing(before), found, price, gain - hurdle - 1e-6)
+    def _tidied(self, head: str, rules: Sequence[Rule]) -> tuple[Rule, ...]:
+        """The owner's own rules stay as they are."""
+        constraints = self.judge.constraints
+        given = constraints.original.concepts.get(head, ())
+        settled = {*map(id, given), *map(id, self.rules.concepts.get(head, ()))}
+        tidied = [rule if id(rule) in settled or rule in given else tidy_rule(rule) for rule in rules]
+        return constraints.shadowing.guarded(head, [rule for rule in tidied if rule.body != NEVER]) or (
+            Rule(head, NEVER),
+        )
 
-    def _spread(self, flips: Flips, by_row: np.ndarray) -> float:
-        """The standard error of a gain.
-
-        A policy's gains are lopsided: rows without a case vary next to nothing, and a few with one far too much. So
-        their spread is averaged with what it would be if both actions did equally well.
-        """
-        dataset = self.judge.constraints.dataset
-        seen = float(np.sqrt(by_row @ by_row * dataset.design_effect))
-        if not dataset.actions:
-            return seen
-        weights = (flips.labels != UNLABELLED) * (1 if flips.weights is None else flips.weights**2)
-        at_par = np.sqrt(self.variances[flips.old, flips.new] @ weights * dataset.design_effect)
-        return (seen + self.scale * float(at_par)) / 2
+    def _parts(self, rules: Iterable[Rule]) -> set[str]:
+        """The concepts and values that some rules name."""
+        table = self.evaluation.facts.table
+        names = {name for rule in rules for name in rule.names + rule.measured}
+        return {name for name in names if name in self.rules.rests_on or not table.find(name)}
 
     def _without_silent_rules(self, changes: Changes) -> Changes:
         """An edit that leaves a rule firing on no row, or on a stray one, drops that rule, and is judged as a drop."""
@@ -242,21 +211,17 @@ class State:
         return {**changes, head: tuple(rules) or (Rule(head, NEVER),)}
 
     def _fits(self, changes: Changes) -> bool:
-        """Whether changes, perhaps made for an earlier version, need no concept that is gone and close no cycle."""
+        """Whether changes, perhaps made for another version, need nothing that is gone and close no cycle."""
         *new, head = changes
-        concepts = self.rules.concepts
-        names = {name for rules in changes.values() for rule in rules for name in rule.names}
-        if head not in concepts or not concepts.keys().isdisjoint(new) or names & self.rules.above([head]):
+        concepts, parts = self.rules.concepts, self._parts(rule for rules in changes.values() for rule in rules)
+        if head not in concepts or not concepts.keys().isdisjoint(new) or parts - self.rules.rests_on.keys() - {*new}:
             return False
-        return all(name in concepts or name in new or self.evaluation.facts.table.find(name) for name in names)
-
-    def _orphans(self, changes: Changes) -> set[str]:
-        """The added concepts that nothing would use after these changes."""
-        given = self.judge.constraints.original.concepts
-        if not (added := (self.rules.concepts.keys() | changes.keys()) - given.keys()):
-            return set()
-        return added - self.rules.with_concepts(changes).below(given)
+        return head not in self.rules.beneath(parts)
 
 
-def _drops(edits: EditsByHead) -> int:
-    return sum(edit.kind == "drop_rule" for own in edits.values() for edit in own)
+def _edits(given: RuleBase, changes: Changes) -> dict[str, list[Edit]]:
+    return {head: diff_concept(given.concepts.get(head, ()), rules) for head, rules in changes.items()}
+
+
+def _retired(given: RuleBase, rules: RuleBase) -> int:
+    return len(given.below(given.answer_heads) - rules.below(given.answer_heads))

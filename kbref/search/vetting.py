@@ -52,7 +52,7 @@ def vetted(revised: RuleBase, constraints: Constraints, objective: Objective) ->
         flips = Flips.of(dataset, simpler.evaluation.answers, current.evaluation.answers)
         # A network's edit may hold many conditions that it has checked together, so it pays for one at most.
         needed = min(prices.of(edit), prices.place + prices.column)
-        return objective.beyond_chance(simpler.tally, current.tally, flips) < needed
+        return objective.beyond_chance(simpler.tally, current.tally, flips, dataset.row_weight) < needed
 
     current = version(diff(given, _as_it_acts(revised, constraints)), constraints.given)
     while current.edits and any(faults(current)):
@@ -84,9 +84,9 @@ def _without(edit: Edit, edits: Sequence[Edit], given: RuleBase) -> list[Edit] |
     rest = [other for other in edits if other is not edit]
     rules = apply_edits(given, rest)
     is_gone = edit.after is not None and edit.head not in rules.concepts
-    if is_gone and any(edit.head in rule.names for rule in rules.rules):
+    if edit.kind == "add_value" or (is_gone and any(edit.head in rule.names for rule in rules.rules)):
         return None
     if rules.unstratified or (rules.cycles and not rules.said("recursive")):
         return None
-    used = rules.below(given.concepts)
-    return [other for other in rest if other.head in used or not other.after]
+    used = rules.beneath([*given.concepts, *given.definitions])
+    return [other for other in rest if other.head in used or not (other.after or other.kind == "add_value")]

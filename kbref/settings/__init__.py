@@ -23,7 +23,7 @@ from kbref.settings.monitor import MonitorTuning
 from kbref.settings.network import NetworkTuning
 from kbref.settings.policies import PolicyTuning
 from kbref.settings.scorecard import ScorecardTuning
-from kbref.settings.search import SearchTuning
+from kbref.settings.search import BeliefTuning, BrevityTuning, SearchTuning
 from kbref.settings.values import ValueTuning
 
 
@@ -36,6 +36,8 @@ class Tuning:
     candidates: CandidateTuning = CandidateTuning()
     policies: PolicyTuning = PolicyTuning()
     search: SearchTuning = SearchTuning()
+    brevity: BrevityTuning = BrevityTuning()
+    beliefs: BeliefTuning = BeliefTuning()
     values: ValueTuning = ValueTuning()
     network: NetworkTuning = NetworkTuning()
     extraction: ExtractionTuning = ExtractionTuning()

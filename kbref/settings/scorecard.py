@@ -27,6 +27,8 @@ class ScorecardTuning:
     owners: float = 0.3
     count: float = 0.4
     count_mean: float = 0.4
+    # For another model's opinion, at least.
+    opinion: float = 0.5
     # A trend is rank ** tail - (1 - rank) ** tail, which is close to a normal score.
     tail: float = 0.25
     # The priors count as this many weights already learned, for one column and for the table. Then the updates made.

@@ -13,10 +13,12 @@ from kbref.logic.rules import NEVER, Rule
 from kbref.methods.neither.repairs import Repair, Repairer, repaired
 from kbref.problem import Problem, Refinement
 from kbref.search.growing import grow_conjunctions
+from kbref.search.judge import Judge
+from kbref.search.pruning import pruned
 from kbref.search.sampler import CandidateSampler
 from kbref.search.sites import PivotalRows
 from kbref.search.tuner import with_tuned_atoms
-from kbref.search.versions import Judge, State
+from kbref.search.versions import State
 from kbref.settings import tuning
 
 MOST_ROUNDS = 100
@@ -25,18 +27,17 @@ Rules = tuple[Rule, ...]
 
 
 def refine(problem: Problem, counts: bool = True) -> Refinement:
-    state = Judge.of(problem.constraints, problem.objective).state(problem.rules)
-    random, sampler, visited = np.random.default_rng(problem.seed), None, {state.rules}
+    state = State.given(Judge.of(problem.constraints, problem.objective))
+    random, sampler = np.random.default_rng(problem.seed), None
     for _ in range(MOST_ROUNDS):
         if sampler is None or sampler.is_sample:
             sampler = CandidateSampler(state.evaluation, state.prices, problem.constraints, random)
         versions = _versions(state, _repairs(state, counts, random), sampler)
-        better = (other for other in versions if other and state.worth_of(other) > 0 and other.rules not in visited)
+        better = (other for other in versions if other and other.beats(state))
         if (best := max(better, key=partial(_benefit_for_size, state), default=None)) is None:
             break
         state = best
-        visited.add(state.rules)
-    return Refinement(state.rules)
+    return Refinement(pruned(state).rules)
 
 
 def _benefit_for_size(state: State, other: State) -> float:
@@ -79,7 +80,11 @@ def _after(state: State, changes: dict[str, Rules]) -> State | None:
 
 def _induced(state: State, head: str, repairs: list[tuple[int, Repair]], sampler: CandidateSampler) -> Iterator[Rules]:
     """A head's rules, with conditions that tell the rows which a repair mends from those which it breaks."""
-    constraints, utilities, own = state.judge.constraints, state.utilities * state.scale, state.rules.concepts[head]
+    constraints, utilities, own = (
+        state.judge.constraints,
+        state.utilities * state.scale,
+        state.rules.concepts[head],
+    )
     everyone = PivotalRows.of(head, state.evaluation, constraints.dataset, utilities)
     sample = sampler.pivotal_rows(head, state.evaluation, utilities)
     pool = sampler.pool.with_concepts(sample.evaluation, [head])

@@ -4,6 +4,7 @@ A teacher learns the risk from the rows and the rules, and labels synthetic rows
 small whole points, that best fit those labels and the real ones together.
 """
 
+from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from kbref.evaluate.evaluation import Evaluation
 from kbref.evaluate.facts import Facts
 from kbref.evaluate.labels import find_label, yes_label
 from kbref.evaluate.risk import fit_curve
-from kbref.logic.conditions import size
+from kbref.logic.conditions import Condition, size
 from kbref.logic.directives import Directive
 from kbref.logic.expressions import Expression
 from kbref.logic.naming import unused_name
@@ -44,7 +45,7 @@ def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
     # Drawing more of one class moves only the intercept of a logistic model, so the sample needs no weights.
     if len(dataset) > settings.sample_rows:
         sample = dataset.take(stratified_sample(dataset.labels, settings.sample_rows, random)[0])
-    name = _name(rules, label, given)
+    name = score_name(rules, label, given)
     scope = Scope(constraints, Leanings(rules, label, constraints.sign), name)
     score: Expression = ZERO
     softened = None
@@ -54,7 +55,7 @@ def with_score(constraints: Constraints, label: str, seed: int) -> RuleBase:
         if lesson := teach(scope, tests, rows, real := _labels(sample)):
             # The labels flatter a score that was chosen on them. The teacher's risks allow for its doubt.
             trust = real.weights.sum() / (real.weights.sum() + settings.teacher_rows)
-            score = _score(scope, lesson, rows, _blended(real, lesson, trust))
+            score = best_score(scope, lesson, rows, _blended(real, lesson, trust))
             if sample is dataset:
                 softened = real._replace(risks=trust * real.risks + (1 - trust) * chances(lesson.odds[: len(sample)]))
     if score == ZERO:
@@ -81,7 +82,7 @@ def _curve(totals: np.ndarray, real: Labels, softened: Labels | None) -> Curve:
     return Curve(*(kept * np.array(soft) + (1 - kept) * np.array(plain)).tolist())
 
 
-def _name(rules: RuleBase, label: str, dataset: Dataset) -> str:
+def score_name(rules: RuleBase, label: str, dataset: Dataset) -> str:
     """`spam_score`; but `disease_score` for a label that only says yes."""
     outcomes = dataset.classes[len(dataset.actions) :]
     says_little = label == yes_label(outcomes) or not label[:1].isalpha()
@@ -114,7 +115,10 @@ def _blended(real: Labels, lesson: Lesson, trust: float) -> Labels:
     return Labels(np.append(real.risks, taught), np.append(trust * real.weights, weights))
 
 
-def _score(scope: Scope, lesson: Lesson, rows: Evaluation, labels: Labels) -> Expression:
+def best_score(
+    scope: Scope, lesson: Lesson, rows: Evaluation, labels: Labels, barred: Container[Condition] = ()
+) -> Expression:
+    """The sum of `cases` that best fits the labels, or 0."""
     settings = tuning().scorecard
     known = max(labels.loss(np.full(len(lesson.odds), labels.base)) - labels.loss(lesson.odds), CLOSE_ENOUGH)
 
@@ -123,7 +127,7 @@ def _score(scope: Scope, lesson: Lesson, rows: Evaluation, labels: Labels) -> Ex
         selection = Selection(truth_of(offered, rows), labels, known * settings.price * shares, fitting(scope, offered))
         return [offered[at] for at in selection.best((lesson.odds + labels.base) / 2)] if offered else []
 
-    offered = options(scope, lesson.effects, rows)
+    offered = options(scope, lesson.effects, rows, barred)
     # Once the cuts are rounded, two tiers may lie too close for both to pay.
     chosen = best_of(with_best_cuts(best_of(offered), offered, scope, rows, labels, known * settings.cut_loss))
     return card(chosen, scope, rows, labels, known * settings.points_loss) if chosen else ZERO

@@ -1,6 +1,6 @@
 """The conditions that may earn points, and which of them go together."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,9 @@ class Option(NamedTuple):
     rival: Hashable = None
 
 
-def options(scope: Scope, effects: Mapping[Condition, float], rows: Evaluation) -> list[Option]:
+def options(
+    scope: Scope, effects: Mapping[Condition, float], rows: Evaluation, barred: Container[Condition] = ()
+) -> list[Option]:
     """The owner's conditions, each test and its opposite, and sets of values. `effects` are the teacher's.
 
     Of those that hold on the same rows only the first is kept, so a concept stands for the test that it names,
@@ -35,7 +37,7 @@ def options(scope: Scope, effects: Mapping[Condition, float], rows: Evaluation) 
     """
     found: list[Option] = []
     valued: dict[Hashable, tuple[list[Condition], list[Condition]]] = {}
-    for is_owners, conditions in ((True, scope.owners), (False, effects)):
+    for is_owners, conditions in ((True, [own for own in scope.owners if own not in barred]), (False, effects)):
         for condition in conditions:
             if isinstance(unsigned(plain := scope.leanings.plain(condition))[0], OneOf | Letter):
                 valued.setdefault(subject(plain), ([], []))[is_owners].append(condition)

@@ -17,7 +17,7 @@ from kbref.logic.expressions import DOWN, UP
 from kbref.objective.chance import surprise
 from kbref.search.cuts import best_cut, constant
 from kbref.search.scorecard.evidence import Feature, beats_chance, design, new_column_bar, relevance
-from kbref.search.scorecard.logistic import Labels, Posterior, fit_logistic
+from kbref.search.scorecard.logistic import Labels, Posterior, chances, fit_logistic
 from kbref.search.scorecard.scope import Scope
 from kbref.settings import tuning
 
@@ -26,14 +26,27 @@ MOST_TESTS = 600
 
 
 class Lesson(NamedTuple):
-    """The log odds of each row, and the weight of each test, but for those of new columns that earn no place."""
+    """The log odds of each row, and the weight of each test, but for those of new columns that earn no place.
+
+    `unseen` has about the log odds that each real row would get from a model that had not seen it.
+    """
 
     odds: np.ndarray
     effects: dict[Condition, float]
+    unseen: np.ndarray
 
 
-def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: Labels) -> Lesson | None:
-    """None where nothing beats chance. `labels` are those of the first rows."""
+def teach(
+    scope: Scope,
+    tests: Sequence[Condition],
+    rows: Evaluation,
+    labels: Labels,
+    opinions: Sequence[tuple[np.ndarray, float]] = (),
+) -> Lesson | None:
+    """None where nothing beats chance. `labels` are those of the first rows.
+
+    `opinions` are what other models say of each row, without having seen its label, each with its expected weight.
+    """
     settings, real = tuning().scorecard, len(labels.risks)
     share = 1 / math.sqrt(len(set(map(subject, tests))) or 1)
     links = {test: _link(rows.holds(test)[:real], labels) for test in [*tests, *scope.owners]}
@@ -42,15 +55,17 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
         best = set(sorted(tests, key=links.__getitem__)[-MOST_TESTS:])
         tests = [test for test in tests if test in best]
     features = [
-        Feature(_truth(test, rows, real), share * (settings.step if as_cut(test) else settings.value), subject(test))
+        Feature(
+            known_truth(test, rows, real), share * (settings.step if as_cut(test) else settings.value), subject(test)
+        )
         for test in tests
     ]
     best_cuts = {cut[0]: test for test in sorted(tests, key=links.__getitem__) if (cut := as_cut(test))}
     sharp = [one for test in best_cuts.values() if (one := _sharper(test, scope, rows, labels, links[test]))]
-    features += (Feature(_truth(test, rows, real), settings.sharp_step) for test in sharp)
-    trends = {measure.key: _trend(rows.facts.values(measure), real) for measure in best_cuts}
+    features += (Feature(known_truth(test, rows, real), settings.sharp_step) for test in sharp)
+    trends = {measure.key: trend(rows.facts.values(measure), real) for measure in best_cuts}
     features += (Feature(values, share * settings.trend, key) for key, values in trends.items())
-    own = [_truth(condition, rows, real) for condition in scope.owners]
+    own = [known_truth(condition, rows, real) for condition in scope.owners]
     features += (Feature(values, settings.owners, scope) for values in own)
     ways = scope.leanings.directions
     leaning = [values if ways[key] == UP else -values for key, values in trends.items() if ways.get(key) in (UP, DOWN)]
@@ -63,13 +78,14 @@ def teach(scope: Scope, tests: Sequence[Condition], rows: Evaluation, labels: La
     # Tests that were kept for looking good would seem to beat chance together.
     if not beats_chance(list(links.values()), counts, [] if is_screened else features, labels):
         return None
-    odds, fitted = _learned(features, labels, 1 if is_screened else math.inf)
+    features += (Feature(_standard(one, real), max(settings.opinion, mean), id(one), mean) for one, mean in opinions)
+    odds, unseen, fitted = _learned(features, labels, 1 if is_screened else math.inf)
     effects = dict(zip([*tests, *sharp], fitted.weights[1:].tolist(), strict=False))
     jumps = set(map(subject, sharp))
     new = list(dict.fromkeys(subject(test) for test in tests if scope.is_new(test) and subject(test) not in jumps))
     bar = new_column_bar(labels, bool(scope.given)) + screening
     idle = {key for key, found in relevance(new, features, counts, fitted, labels, share).items() if found <= bar}
-    return Lesson(odds, {test: effect for test, effect in effects.items() if subject(test) not in idle})
+    return Lesson(odds, {test: effect for test, effect in effects.items() if subject(test) not in idle}, unseen)
 
 
 def _sharper(test: Condition, scope: Scope, rows: Evaluation, labels: Labels, link: float) -> Condition | None:
@@ -94,14 +110,14 @@ def _link(holds: np.ndarray, labels: Labels) -> float:
     return surprise(np.array([sides @ labels.risks, sides @ (1 - labels.risks)]))
 
 
-def _truth(condition: Condition, rows: Evaluation, real: int) -> np.ndarray:
+def known_truth(condition: Condition, rows: Evaluation, real: int) -> np.ndarray:
     """Where it is unknown, its share among the real rows."""
     holds = rows.holds(condition)
     known = holds | rows.holds(condition, False)
     return holds if known.all() else np.where(known, holds, holds[:real].sum() / max(1, known[:real].sum()))
 
 
-def _trend(values: np.ndarray, real: int) -> np.ndarray:
+def trend(values: np.ndarray, real: int) -> np.ndarray:
     known, tail = ~np.isnan(values), tuning().scorecard.tail
     ordered = np.sort(values[:real][known[:real]])
     ranks = (ordered.searchsorted(values) + ordered.searchsorted(values, "right") + 1) / (2 * len(ordered) + 2)
@@ -113,8 +129,10 @@ def _standard(values: np.ndarray, real: int) -> np.ndarray:
     return values / spread if spread > 1e-6 else values * 0.0
 
 
-def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> tuple[np.ndarray, Posterior]:
-    """The log odds of every row, drawn in by the doubt about them; and the fit."""
+def _learned(
+    features: Sequence[Feature], labels: Labels, most_scale: float
+) -> tuple[np.ndarray, np.ndarray, Posterior]:
+    """The log odds of every row, drawn in by the doubt about them; those of the real rows, left out; and the fit."""
     settings, real = tuning().scorecard, len(labels.risks)
     inputs, precisions, means = design(features, real, len(features[0].values))
     numbers: dict[Hashable, int] = {None: 0}
@@ -129,4 +147,8 @@ def _learned(features: Sequence[Feature], labels: Labels, most_scale: float) -> 
         scales[0] = 1
         fitted = fit_logistic(seen, labels, precisions / scales[groups], means, fitted.weights, steps=1)
     doubt = ((np.linalg.inv(fitted.curvature).astype(np.float32) @ inputs) * inputs).sum(0)
-    return fitted.weights.astype(np.float32) @ inputs / np.sqrt(1 + np.pi / 8 * doubt.astype(float)), fitted
+    odds, caution = fitted.weights.astype(np.float32) @ inputs, np.sqrt(1 + np.pi / 8 * doubt.astype(float))
+    # One Newton step away from each row's own label.
+    risks, pull = chances(odds[:real]), labels.weights * doubt[:real]
+    unseen = odds[:real] - pull * (labels.risks - risks) / np.maximum(1 - pull * risks * (1 - risks), 0.1)
+    return odds / caution, unseen / caution[:real], fitted
