@@ -14,7 +14,6 @@ from kbref.search.judge import Judge
 from kbref.search.mixing import best_of, mixed
 from kbref.search.phrasing import in_positive_forms
 from kbref.search.pruning import beats_chance, pruned
-from kbref.search.signal import errors_look_random
 from kbref.search.values import revised_values
 from kbref.search.versions import State
 from kbref.settings import tuning
@@ -22,8 +21,8 @@ from kbref.settings import tuning
 
 def refine(problem: Problem) -> Refinement:
     search = Search(Judge.of(problem.constraints, problem.objective), problem.seed)
-    searched, state = search.climbed(search.given), None
-    if not errors_look_random(searched.rules, problem.sample):
+    (searched, is_explained), state = search.run(problem.sample), None
+    if not is_explained:
         searched = pruned(search.or_thresholds_first(searched))
         if rules := _best_mix(problem, searched):
             state = _borne_out(problem, State.of(search.judge, rules))

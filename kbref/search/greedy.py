@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from kbref.data.dataset import Dataset
 from kbref.logic.conditions import Compare, Letter, OneOf, as_cut, atoms
 from kbref.search.exchanges import within_shares
 from kbref.search.judge import Judge
@@ -14,6 +15,7 @@ from kbref.search.pruning import is_telling
 from kbref.search.rate_moves import RateMoves
 from kbref.search.sampler import CandidateSampler
 from kbref.search.shortlist import BestSoFar, Shortlist
+from kbref.search.signal import errors_look_random
 from kbref.search.sites import PivotalRows
 from kbref.search.tuner import with_tuned_atoms
 from kbref.search.versions import Changes, Move, State
@@ -32,12 +34,22 @@ class Search:
         spans = np.ptp(judge.utilities, axis=1) if judge.objective.shares else None
         self._unit = 1.0 if spans is None else float(judge.given.sum(1) @ spans) / 2 or 1.0
 
-    def climbed(self, state: State, thorough: bool = True, barred: State | None = None) -> State:
+    def run(self, sample: Dataset) -> tuple[State, bool]:
+        """The version that climbing reaches from the given rules, and whether its errors look like noise."""
+        state = self.climbed(self.given, thorough=False)
+        # On many rows a rare fault is worth mending too, though it is lost among the errors of noise.
+        if self._rows > tuning().search.least_rows_resampled or not errors_look_random(state.rules, sample):
+            state = self.climbed(state, is_stalled=True)
+            return state, errors_look_random(state.rules, sample)
+        return state, True
+
+    def climbed(
+        self, state: State, thorough: bool = True, barred: State | None = None, is_stalled: bool = False
+    ) -> State:
         """Takes the best moves while they raise the score. If `thorough`, it looks harder before it gives up.
 
         It stops short of `barred`, from which it would only go the same way again.
         """
-        is_stalled = False
         while True:
             moves = [move for move in self._moves(state, is_stalled) if move.beats(state)]
             moves = [move for move in moves if not barred or move.edits != barred.edits]
