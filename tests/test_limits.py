@@ -127,7 +127,7 @@ def test_what_a_limit_costs_and_scores_by_subgroup(kbref):
 
 
 def test_pareto_set_and_pick(kbref):
-    files = kbref.write("r.kb", HEADER + "a :- x > 85."), saved(graded(500)), "-o", "new.kb"
+    files = kbref.write("r.kb", HEADER + "a :- x > 85."), saved(graded(800)), "-o", "new.kb"
     options = kbref.json("refine", *files, "--pareto")["pareto"]
     assert len(options) > 2 and options[0]["precision"] > options[-1]["precision"]
     picked = kbref.json("refine", *files, "--pick", len(options))

@@ -12,7 +12,7 @@ from kbref.search.distilling import with_scores
 from kbref.search.greedy import Search, centred
 from kbref.search.judge import Judge
 from kbref.search.mixing import best_of, mixed
-from kbref.search.phrasing import in_positive_forms
+from kbref.search.phrasing import phrased
 from kbref.search.pruning import beats_chance, pruned
 from kbref.search.values import revised_values
 from kbref.search.versions import State
@@ -27,7 +27,7 @@ def refine(problem: Problem) -> Refinement:
         if rules := _best_mix(problem, searched):
             state = _borne_out(problem, State.of(search.judge, rules))
     state = state or search.meeting_rates(pruned(centred(search.reconsidered(searched))))
-    return Refinement(in_positive_forms(state).rules)
+    return Refinement(phrased(state).rules)
 
 
 def refine_values(problem: Problem) -> RuleBase:

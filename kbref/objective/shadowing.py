@@ -56,7 +56,7 @@ class Shadowing:
             return all(is_within(rule, outer, positive) for rule in inner)
 
         def is_within(rule: Rule, others: Sequence[Rule], positive: bool) -> bool:
-            is_implied = rule in others or any(self._relation(rule.body, other.body)[0] for other in others)
+            is_implied = rule in others or any(self.relation(rule.body, other.body)[0] for other in others)
             return is_implied and all(is_no_wider(name, sign == positive) for name, sign in rule.signed_names)
 
         cyclic = {head for cycle in revised.cycles for head in cycle}
@@ -75,17 +75,17 @@ class Shadowing:
 
     def _missing_guards(self, rule: Rule) -> list[Not]:
         """`not HEAD` for each head with a locked rule that could fire together with this one."""
-        overlapping = (other for other in self.locked_after[rule.head] if not self._relation(rule.body, other.body)[1])
+        overlapping = (other for other in self.locked_after[rule.head] if not self.relation(rule.body, other.body)[1])
         guards = dict.fromkeys(Not(Name(other.head)) for other in overlapping)
         return [guard for guard in guards if guard not in rule.body.members]
 
-    def _relation(self, first: All, second: All) -> tuple[bool, bool]:
+    def relation(self, first: All, second: All) -> tuple[bool, bool]:
+        """Whether the first body is known to imply the second, and whether they are known to exclude each other."""
         return _relation(first, second, tuple(line for line in self._given.directives if line.word != "combine"))
 
 
 @lru_cache(maxsize=1 << 12)
 def _relation(first: All, second: All, directives: tuple[Directive, ...]) -> tuple[bool, bool]:
-    """Whether the first body is known to imply the second, and whether they are known to exclude each other."""
     one, other = Reasoner(RuleBase((Rule("", first), Rule("", second)), directives)).rules("")
     known = supposing([one])
     return known is None or follows(other, known), supposing([one, other]) is None

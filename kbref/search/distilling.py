@@ -106,3 +106,6 @@ def _rules_on(name: str, totals: np.ndarray, own: Sequence[Rule], pivotal: Pivot
         if rule.body != NEVER and (veto < enough or rule.locked)
     ]
     yield kept + [reaching(enough, alone)] * (0 < enough <= top)
+    # Some formats can hold a score in only one rule.
+    if kept != list(own) and 0 < enough <= top:
+        yield [*(rule for rule in own if rule.body != NEVER), reaching(enough, alone)]

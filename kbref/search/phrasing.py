@@ -8,6 +8,7 @@ from kbref.logic.conditions import (
     AtLeast,
     Condition,
     Group,
+    Name,
     Not,
     OneOf,
     as_cut,
@@ -15,11 +16,53 @@ from kbref.logic.conditions import (
     negation,
     with_terms,
 )
-from kbref.logic.rules import Rule
+from kbref.logic.edits import added_rules
+from kbref.logic.rules import NEVER, Rule
 from kbref.search.versions import State
 
+# Each comparison is a small proof.
+MOST_RULES_COMPARED = 50
 
-def in_positive_forms(state: State) -> State:
+
+def phrased(state: State) -> State:
+    return _in_positive_forms(_without_covered_rules(_in_empty_concepts(state)))
+
+
+def _in_empty_concepts(state: State) -> State:
+    """An invented concept that has ousted one which the owner left empty is that concept, and takes its name."""
+    given = state.judge.constraints.original
+    for empty in (head for head, own in given.concepts.items() if own == (Rule(head, NEVER),)):
+        for new in (
+            sorted(state.rules.concepts.keys() - given.concepts.keys()) if not state.rules.used_by[empty] else ()
+        ):
+            renamed = [
+                rule.with_atom(Name(new), Name(empty)) if new in rule.names else rule for rule in state.rules.rules
+            ]
+            filled = {empty: [replace(rule, head=empty) for rule in state.rules.concepts[new]]}
+            if set(state.rules.used_by[new]) == set(given.used_by[empty]) and new not in state.rules.derived:
+                other = State.of(state.judge, replace(state.rules, rules=tuple(renamed)).with_concepts(filled))
+                if other.is_allowed:
+                    state = other
+                    break
+    return state
+
+
+def _without_covered_rules(state: State) -> State:
+    """A new rule that takes in an older one stands in its place, and so reads as an edit of it."""
+    relation = state.judge.constraints.shadowing.relation
+    for new in added_rules(state.all_edits):
+        own = state.rules.concepts.get(new.head, ())
+        for old in own if new in own and len(own) <= MOST_RULES_COMPARED else ():
+            if old != new and not old.locked and relation(old.body, new.body)[0]:
+                rules = [replace(old, body=new.body) if rule is old else rule for rule in own if rule != new]
+                move = state.move({new.head: rules})
+                if move and not move.flipped.any() and move.touched <= max(state.touched, state.judge.budget):
+                    state = state.after(move)
+                    break
+    return state
+
+
+def _in_positive_forms(state: State) -> State:
     """`plan = yes` for `plan != no`, and `1 of (a, b, not c)` for `not (not a, not b, c)`. The owner's words stay."""
     given = state.judge.constraints.original
     for head in (head for head, edits in state.edits.items() if edits and head in state.rules.concepts):

@@ -56,7 +56,7 @@ class BrevityTuning:
     # Leaving one of the owner's concepts unused, and changing what one means: by the labels, and by a model. A model
     # cannot tell a true fault from a stand-in, so it pays more.
     retired: float = 1.0
-    retired_by_beliefs: float = 3.0
+    retired_by_beliefs: float = 5.0
     foreign: float = 2.0
     foreign_by_beliefs: float = 15.0
     # The conditions of a score are chosen together and by a smooth model, so each costs this share of a single one.
