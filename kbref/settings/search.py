@@ -27,7 +27,7 @@ class SearchTuning:
 
     # The searched rules leave nothing to model when they make at least this many errors, which are at most this share
     # of those of the commonest answer, and no condition is linked to them by this many nats beyond the best of luck.
-    least_errors: int = 10
+    least_errors: int = 30
     sharp_share: float = 0.3
     error_signal: float = 1.0
     # Past this the network takes longer than it is worth.
@@ -57,7 +57,7 @@ class BrevityTuning:
     # cannot tell a true fault from a stand-in, so it pays more.
     retired: float = 1.0
     retired_by_beliefs: float = 5.0
-    foreign: float = 2.0
+    foreign: float = 0.7
     foreign_by_beliefs: float = 15.0
     # The conditions of a score are chosen together and by a smooth model, so each costs this share of a single one.
     score_share: float = 0.25
@@ -85,7 +85,7 @@ class BeliefTuning:
     decay: float = 3.0
     ridge: float = 0.5
     # The searched rules are believed where they explain this share of their price beyond the model, and these nats.
-    share_of_price: float = 0.5
+    share_of_price: float = 1.0
     least_evidence: float = 2.0
     # Where they are believed this firmly, and the model adds less than that to them, the model is not used.
     sure: float = 0.9
