@@ -78,7 +78,7 @@ def _borne_out(problem: Problem, state: State) -> State | None:
     optimism = tuning().evidence.rate_optimism * state.price
     rates = tuple(replace(rate, optimism=optimism) for rate in problem.objective.rates)
     judge = Judge.of(replace(problem.constraints, original=state.rules), replace(problem.objective, rates=rates))
-    search = Search(judge, problem.seed)
+    search = Search(replace(judge, budget=max(0, state.judge.budget - state.touched)), problem.seed)
     met = State.of(state.judge, search.meeting_rates(search.given).rules)
     return met if met.is_allowed and not met.shortfall else None
 

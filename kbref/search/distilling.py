@@ -99,13 +99,16 @@ def _rules_on(name: str, totals: np.ndarray, own: Sequence[Rule], pivotal: Pivot
         yield [*fixed, reaching(total, alone)]
     enough = best_total(~np.any(firing, axis=0))
     vetoes = [0 if rule.locked else best_total(rows & ~locked) for rule, rows in zip(own, firing, strict=True)]
-    # A rule that would need as many points as are enough by themselves adds nothing.
-    kept = [
-        reaching(veto, rule) if veto > totals[rows].min(initial=top + 1) else rule
-        for rule, veto, rows in zip(own, vetoes, firing, strict=True)
-        if rule.body != NEVER and (veto < enough or rule.locked)
-    ]
-    yield kept + [reaching(enough, alone)] * (0 < enough <= top)
-    # Some formats can hold a score in only one rule.
-    if kept != list(own) and 0 < enough <= top:
-        yield [*(rule for rule in own if rule.body != NEVER), reaching(enough, alone)]
+    added = [reaching(enough, alone)] * (0 < enough <= top)
+
+    def vetoed(most: int) -> list[Rule]:
+        """A rule that would need as many points as are enough by themselves adds nothing, and goes."""
+        return [
+            reaching(min(veto, most), rule) if min(veto, most) > totals[rows].min(initial=top + 1) else rule
+            for rule, veto, rows in zip(own, vetoes, firing, strict=True)
+            if rule.body != NEVER and (min(veto, most) < enough or rule.locked)
+        ]
+
+    # The second keeps every rule, each still worth a point. The third is for formats that hold a score only once.
+    for kept in dict.fromkeys(tuple(vetoed(most)) for most in (top + 1, enough - 1, 0)):
+        yield [*kept, *added]

@@ -68,7 +68,9 @@ class Judge:
         loss = self.loss(tally)
         sharpness, _ = self.noise(loss)
         cost = self.price(edits) + settings.touched * (sum(touched) - len(touched)) + self.prices.retired * retired
+        # On many rows any price in nats is small, so these two are shares of the loss.
         overrun = settings.beyond_budget * max(0, sum(touched) - self.budget) * loss
+        overrun += settings.retired_share * retired * loss * (not self.prices.is_modelled)
         found = self.objective.score(tally)
         gain = min(self.scale * (found - self._given_score), self._credit(tally, flips))
         return gain + self.scale * (self.objective.value(tally) - found) - cost / sharpness - overrun
