@@ -7,6 +7,7 @@ from sklearn.metrics import f1_score
 
 from benchmarks.network_methods import deleted
 from kbref import RuleRefiner, Theory, example_files
+from kbref.logic.conditions import as_cut
 from tests.tables import HEADER, cases, error_against, labelled
 
 
@@ -40,6 +41,8 @@ def test_a_revision_of_heart_is_short():
     frame = pd.read_csv(data)
     new = RuleRefiner(rules).fit(frame.drop(columns="disease"), frame.disease).theory_
     assert 0 < touched(Theory.load(rules), new) <= 16
+    totals = [as_cut(rule.body.members[-1])[2].value for rule in new.rules.rules if rule.measured]
+    assert totals.count(max(totals)) == 1, "a veto at the total that is enough by itself leaves its rule idle"
 
 
 @pytest.mark.parametrize(("truth", "given"), [("x - z > 20", "x + z > 20"), ("x / z > 2", "x * z > 2")])

@@ -162,6 +162,8 @@ def centred(state: State) -> State:
     """A threshold set while other faults stood may lie at one end of its range, so set each again."""
     for head, own in state.edits.items():
         cuts = [atom for edit in own for atom in edit.new_atoms if isinstance(atom, Compare)]
+        # Those on a new score were set together, and one moved alone could leave its rule with nothing to do.
+        cuts = [atom for atom in cuts if not any(state.edits.get(name) for name in atom.left.reads)]
         for rule in state.rules.concepts.get(head, ()):
             rules, loose = state.rules.concepts.get(head, ()), tuple(atom for atom in rule.atoms if atom in cuts)
             if not loose or rule not in rules:
