@@ -224,4 +224,6 @@ def _edits(given: RuleBase, changes: Changes) -> dict[str, list[Edit]]:
 
 
 def _retired(given: RuleBase, rules: RuleBase) -> int:
-    return len(given.below(given.answer_heads) - rules.below(given.answer_heads))
+    """An empty concept holds no knowledge to lose."""
+    unused = given.below(given.answer_heads) - rules.below(given.answer_heads)
+    return sum(given.concepts[head][0].body != NEVER for head in unused)
