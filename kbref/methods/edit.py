@@ -75,7 +75,9 @@ def _borne_out(problem: Problem, state: State) -> State | None:
     if not problem.objective.rates:
         return state
     # The mix has been judged already, so the search for the rates takes it as given.
-    optimism = tuning().evidence.rate_optimism * state.price
+    # A score is cheap to read, but each of its conditions overstates a rate as much as any other does.
+    settings, prices = tuning().evidence, state.judge.prices
+    optimism = settings.rate_optimism * state.touched * (prices.place + prices.column + settings.threshold_price)
     rates = tuple(replace(rate, optimism=optimism) for rate in problem.objective.rates)
     judge = Judge.of(replace(problem.constraints, original=state.rules), replace(problem.objective, rates=rates))
     search = Search(replace(judge, budget=max(0, state.judge.budget - state.touched)), problem.seed)
