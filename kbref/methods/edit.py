@@ -38,22 +38,29 @@ def _best_mix(problem: Problem, searched: State) -> RuleBase | None:
     """Of the searched edits and the parts that models propose. None where the search has the last word."""
     dataset, by_labels = problem.dataset, searched.judge
     # A policy's answers are no labels, and a model cannot be trusted where outcomes are missing.
-    if dataset.actions or dataset.frozen is not None or by_labels.loss(searched.tally) <= by_labels.prices.place:
+    if dataset.actions or dataset.frozen is not None:
         return None
     needs_network = _needs_network(problem, by_labels.given)
+    # Among the many letters of a sequence, a search can fit a few rows well by luck.
+    needs_motifs = needs_network and problem.rules.sequence is not None
+    if by_labels.loss(searched.tally) <= by_labels.prices.place and not needs_motifs:
+        return None
     read, opinion = _from_network(problem) if needs_network else (searched.rules, None)
     beliefs = beliefs_about(searched, problem.sample, problem.seed, opinion) if tuning().beliefs.rows else None
     if beliefs is None:
         return None
     # With more rows than the model has learned from, their labels are the better judge.
     judge = by_labels if dataset.class_sizes.sum() > MOST_SAMPLE_ROWS else beliefs.judge
+    # A motif's letters count together, and the network knows a sequence far better than a model of single letters.
+    if needs_motifs and (whole := State.of(by_labels, read)).is_allowed:
+        return whole.rules
     state = mixed(judge, [searched.rules, read])
-    # A motif is written as a group of letters, which is what the network's reading gives.
-    if not (problem.rules.sequence and needs_network):
-        if judge is beliefs.judge:
-            state = Search(judge, problem.seed).climbed(state, thorough=False)
-        starts = [State.given(judge), state] if state.all_edits else [state]
-        state = mixed(judge, [state.rules, *(_scored(start, beliefs).rules for start in starts)])
+    if judge is beliefs.judge:
+        state = Search(judge, problem.seed).climbed(state, thorough=False)
+    starts = [State.given(judge), state] if state.all_edits else [state]
+    state = mixed(
+        judge, [state.rules, *(_scored(start, beliefs).rules for start in starts if not problem.rules.sequence)]
+    )
     # Rules that never give a rare answer may score better than noisy ones, but they are of no use.
     is_mute = np.any((state.tally.sum(0) < 1e-9) & (searched.tally.sum(0) > 0))
     return None if is_mute or state.rules == searched.rules else centred(state).rules
@@ -81,8 +88,8 @@ def _borne_out(problem: Problem, state: State) -> State | None:
     rates = tuple(replace(rate, optimism=optimism) for rate in problem.objective.rates)
     judge = Judge.of(replace(problem.constraints, original=state.rules), replace(problem.objective, rates=rates))
     search = Search(replace(judge, budget=max(0, state.judge.budget - state.touched)), problem.seed)
-    met = State.of(state.judge, search.meeting_rates(search.given).rules)
-    return met if met.is_allowed and not met.shortfall else None
+    met = search.meeting_rates(search.given)
+    return found if not met.shortfall and (found := State.of(state.judge, met.rules)).is_allowed else None
 
 
 def _needs_network(problem: Problem, given: np.ndarray) -> bool:
