@@ -58,9 +58,8 @@ def _best_mix(problem: Problem, searched: State) -> RuleBase | None:
     if judge is beliefs.judge:
         state = Search(judge, problem.seed).climbed(state, thorough=False)
     starts = [State.given(judge), state] if state.all_edits else [state]
-    state = mixed(
-        judge, [state.rules, *(_scored(start, beliefs).rules for start in starts if not problem.rules.sequence)]
-    )
+    scored = [] if problem.rules.sequence else [_scored(start, beliefs).rules for start in starts]
+    state = mixed(judge, [state.rules, *scored])
     # Rules that never give a rare answer may score better than noisy ones, but they are of no use.
     is_mute = np.any((state.tally.sum(0) < 1e-9) & (searched.tally.sum(0) > 0))
     return None if is_mute or state.rules == searched.rules else centred(state).rules
