@@ -152,7 +152,7 @@ def test_a_long_sum_is_imported():
 def test_columns_behind_the_answer(kbref):
     kbref.write("outputs.csv", "weight,box,fee,notes\n< 5,small,3,fits a locker\n>= 5,large,7,needs a van")
     result = kbref.run("import", "outputs.csv", "--target", "box")
-    assert result.stdout.endswith("small :- weight < 5.\nlarge :- weight >= 5.\n")
+    assert result.stdout.endswith("small :- weight < 5.  % fits a locker\nlarge :- weight >= 5.  % needs a van\n")
     assert "left out 'fee', 'notes'" in result.stderr
     kbref.write("late.csv", "weight,box,zone\n< 5,small,north\n-,large,-")
     assert "'zone' may be a condition" in kbref.error("import", "late.csv", "--target", "box")

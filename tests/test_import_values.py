@@ -115,7 +115,7 @@ def test_what_a_number_is_for():
 def test_a_policy_keeps_its_comments_and_gets_a_hint(kbref):
     sql = "CASE\n-- Hard\nWHEN a < 1 THEN 'decline' -- D1\nWHEN COALESCE(b, 0) = 0 THEN 'refer' ELSE 'approve' END"
     result = kbref.run("import", kbref.write("in.sql", sql))
-    assert result.stdout.endswith("% Hard\ndecline :- a < 1.  % D1\nrefer :- coalesce(b, 0) = 0.\n")
+    assert result.stdout.endswith("% Hard\n[D1] decline :- a < 1.  % D1\nrefer :- coalesce(b, 0) = 0.\n")
     assert "--actions" in result.stderr
     assert "lacks decline" in kbref.error("import", "in.sql", "--actions", "approve,refer", "--risk", "bad")
     assert "needs --risk" in kbref.error("import", "in.sql", "--actions", "approve,refer,decline")

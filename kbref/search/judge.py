@@ -70,7 +70,8 @@ class Judge:
         cost = self.price(edits) + settings.touched * (sum(touched) - len(touched)) + self.prices.retired * retired
         # On many rows any price in nats is small, so these two are shares of the loss.
         overrun = settings.beyond_budget * max(0, sum(touched) - self.budget) * loss
-        overrun += settings.retired_share * retired * loss * (not self.prices.is_modelled)
+        if not self.prices.is_modelled and any(edit.rewrite for own in edits.values() for edit in own):
+            overrun += settings.retired_share * retired * loss
         found = self.objective.score(tally)
         gain = min(self.scale * (found - self._given_score), self._credit(tally, flips))
         return gain + self.scale * (self.objective.value(tally) - found) - cost / sharpness - overrun

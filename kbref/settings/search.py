@@ -51,7 +51,7 @@ class BrevityTuning:
     more_for_letters: int = 3
     # Each further condition costs this share of the loss that is left, so only a nearly exact theory can afford it.
     beyond_budget: float = 0.15
-    # By the labels, each of the owner's concepts that is left unused costs this share of the loss.
+    # By the labels, each of the owner's concepts that a new score ousts costs this share of the loss.
     retired_share: float = 0.04
     # In nats, each condition that an edit touches beyond its first.
     touched: float = 0.5
