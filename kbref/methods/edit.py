@@ -46,7 +46,7 @@ def _best_mix(problem: Problem, searched: State) -> RuleBase | None:
     if by_labels.loss(searched.tally) <= by_labels.prices.place and not needs_motifs:
         return None
     read, opinion = _from_network(problem) if needs_network else (searched.rules, None)
-    beliefs = beliefs_about(searched, problem.sample, problem.seed, opinion) if tuning().beliefs.rows else None
+    beliefs = beliefs_about(searched, problem.sample, problem.seed, opinion)
     if beliefs is None:
         return None
     # With more rows than the model has learned from, their labels are the better judge.
@@ -82,8 +82,7 @@ def _borne_out(problem: Problem, state: State) -> State | None:
         return state
     # The mix has been judged already, so the search for the rates takes it as given.
     # A score is cheap to read, but each of its conditions overstates a rate as much as any other does.
-    settings, prices = tuning().evidence, state.judge.prices
-    optimism = settings.rate_optimism * state.touched * (prices.place + prices.column + settings.threshold_price)
+    optimism = tuning().evidence.rate_optimism * state.touched * state.judge.prices.threshold_test
     rates = tuple(replace(rate, optimism=optimism) for rate in problem.objective.rates)
     judge = Judge.of(replace(problem.constraints, original=state.rules), replace(problem.objective, rates=rates))
     search = Search(replace(judge, budget=max(0, state.judge.budget - state.touched)), problem.seed)

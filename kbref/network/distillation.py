@@ -7,9 +7,7 @@ import numpy as np
 
 from kbref.data.dataset import Dataset
 from kbref.data.table import Table
-from kbref.evaluate.evaluation import Evaluation
 from kbref.logic.rules import RuleBase
-from kbref.objective.metrics import Metric
 from kbref.objective.objective import Objective, row_value
 from kbref.search.synthetic import mixed_rows
 from kbref.settings import tuning
@@ -70,13 +68,6 @@ class DistillationSet:
         values = (weights[:, None] * (probabilities @ utilities)).astype(np.float32)
         answered = Dataset(table, values[:, : len(rules.labels)].argmax(1), real.classes, weights, real.usable)
         return DistillationSet(oracle, rules, real, utilities, bases, answered, probabilities, values)
-
-    def shortfall(self, rules: RuleBase, metric: Metric) -> float:
-        """How much worse than its own answers the model expects these rules to score."""
-        masses = (self.probabilities * self.dataset.row_weights[:, None]).T
-        sides = self.dataset.labels, Evaluation.of(rules.live, self.dataset.table).answers.labels
-        own, theirs = (float(metric(masses @ np.eye(len(masses))[answers])) for answers in sides)
-        return own - theirs
 
     def value(self, answers: np.ndarray) -> float:
         return float(self.values[np.arange(len(answers)), answers].sum(dtype=float))

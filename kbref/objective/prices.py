@@ -49,6 +49,11 @@ class Prices:
             choices += int(self.dataset.table.column(self.original.sequence[0]).lengths().max())
         return math.log(choices + 1)
 
+    @property
+    def threshold_test(self) -> float:
+        """Adding a typical condition: a threshold on a new column."""
+        return self.place + self.column + tuning().evidence.threshold_price
+
     @cached_property
     def subjects(self) -> dict[str, set[Hashable]]:
         """What each of the owner's concepts tests, but for those that answer, which may take in anything."""

@@ -132,7 +132,5 @@ def _judge(searched: State, constraints: Constraints) -> Judge:
     )
     # Whoever allows more conditions than usual asks for those that gain less.
     least *= min(1, usual / max(1, judge.budget)) ** 2
-    prices = by_labels.prices
-    condition = prices.place + prices.column + tuning().evidence.threshold_price
     prices = replace(judge.prices, foreign=settings.foreign_by_beliefs, retired=settings.retired_by_beliefs)
-    return replace(judge, prices=prices, scale=condition / max(least, math.ulp(1)))
+    return replace(judge, prices=prices, scale=by_labels.prices.threshold_test / max(least, math.ulp(1)))

@@ -16,6 +16,7 @@ from kbref.logic.expressions import Expression, Named, Number
 from kbref.logic.rules import NEVER, Rule, RuleBase
 from kbref.logic.values import Definition, addends, conditions_in, size_of, sum_of
 from kbref.search.beliefs import Beliefs
+from kbref.search.proposals import gain_by_count
 from kbref.search.scorecard import best_score, score_name
 from kbref.search.scorecard.leanings import Leanings
 from kbref.search.scorecard.logistic import Labels
@@ -88,8 +89,7 @@ def _rules_on(name: str, totals: np.ndarray, own: Sequence[Rule], pivotal: Pivot
     locked = np.any(firing[[rule.locked for rule in own]], axis=0)
 
     def best_total(rows: np.ndarray) -> int:
-        gains = np.bincount(totals[rows], pivotal.gain[rows], top + 2)
-        return int(np.cumsum(gains[::-1])[::-1].argmax())
+        return int(gain_by_count(totals[rows], pivotal.gain[rows], top + 2).argmax())
 
     def reaching(total: int, rule: Rule) -> Rule:
         return replace(rule, body=conjunction([rule.body, Compare(Named(name), ">=", Number(float(total)))]))

@@ -8,7 +8,7 @@ from kbref.search.versions import State
 
 
 def best_of(versions: Iterable[RuleBase], to_beat: State) -> State:
-    """Each version is first rid of the new edits that do not pay, which also brings it within a cap on its size."""
+    """Each version is first rid of the new edits that do not pay."""
     for rules in versions:
         heads = [head for head, own in rules.concepts.items() if own != to_beat.rules.concepts.get(head)]
         state = _trimmed(State.of(to_beat.judge, rules), heads)

@@ -125,7 +125,7 @@ class Proposer:
         """The group with its best count, and an AND relaxed in part, as `a, 2 of (b, c, d)`; each with its truth."""
         group, gain = site.group, site.gain * self.pivotal.stands_for
         margins, at = np.unique(site.margin, return_inverse=True)
-        shift = int(margins[_gain_by_count(at, gain).argmax()])
+        shift = int(margins[gain_by_count(at, gain).argmax()])
         if shift and site.gate.threshold + shift > 0:
             yield AtLeast(group.count + shift, group.terms), site.margin >= shift
         if isinstance(group, All) and group.count > 2:
@@ -134,7 +134,7 @@ class Proposer:
             for size in range(1, min(len(order) - 2, self.settings.most_kept_in_and) + 1):
                 kept, counted = sorted(order[:size]), sorted(order[size:])
                 score = site.truths[counted].sum(0) * site.truths[kept].all(0)
-                count = 1 + int(_gain_by_count(score, gain, len(counted))[1 : len(counted)].argmax())
+                count = 1 + int(gain_by_count(score, gain, len(counted))[1 : len(counted)].argmax())
                 relaxed = AtLeast(count, tuple((1, site.members[index]) for index in counted))
                 yield All((*(site.members[index] for index in kept), relaxed)), score >= count
 
@@ -251,6 +251,6 @@ def _other_operators(member: Condition) -> Iterator[Condition]:
             yield Compare(Arithmetic(measure.first, rest), cut[1], cut[2])
 
 
-def _gain_by_count(scores: np.ndarray, gain: np.ndarray, length: int = 0) -> np.ndarray:
+def gain_by_count(scores: np.ndarray, gain: np.ndarray, length: int = 0) -> np.ndarray:
     """For each count from 0 up, the gain of the rows whose score reaches it."""
     return np.cumsum(np.bincount(scores, gain, length)[::-1])[::-1]

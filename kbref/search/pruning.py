@@ -6,25 +6,23 @@ import numpy as np
 
 from kbref.data.dataset import UNLABELLED
 from kbref.evaluate.bits import unpack
-from kbref.evaluate.evaluation import Answers
 from kbref.objective.chance import Flips, variances_at_par
-from kbref.search.versions import Move, Standing, State
+from kbref.search.versions import Move, State
 from kbref.settings import tuning
 
 
 def pruned(state: State, is_modelled: bool = False) -> State:
     """Edits that a model has chosen need less evidence, since they were not picked for doing well on these labels."""
     while True:
-        answers = state.evaluation.answers
         undone = (move for move in map(state.undoing, state.all_edits) if move and state.keeps_shares(move))
-        margins = {move: _margin(state, answers, move, move.answers, state, is_modelled) for move in undone}
+        margins = {move: _margin(state, move, state, is_modelled) for move in undone}
         if min(margins.values(), default=0) >= 0:
             break
         state = state.after(min(margins, key=margins.__getitem__))
     # Edits that keep a policy's shares only together cannot be undone one by one.
     if state.judge.objective.shares and state.all_edits:
         given = State.given(state.judge)
-        return given if _margin(state, answers, given, given.evaluation.answers, state) < 0 else state
+        return given if _margin(state, given, state) < 0 else state
     return state
 
 
@@ -37,12 +35,10 @@ def beats_chance(state: State) -> bool:
 
 def is_telling(state: State, move: Move) -> bool:
     """Whether a move toward a rate clears the bar of an edit. A few lucky rows can meet a rate too."""
-    return move.price <= state.price or _margin(move, move.answers, state, state.evaluation.answers, state) >= 0
+    return move.price <= state.price or _margin(move, state, state) >= 0
 
 
-def _margin(
-    state: Standing, after: Answers, simpler: Standing, before: Answers, now: State, is_modelled: bool = False
-) -> float:
+def _margin(state: State | Move, simpler: State | Move, now: State, is_modelled: bool = False) -> float:
     """By how many nats a version clears its bar over a simpler one, at that one's noise. `now` gives the utilities."""
     judge, settings, dataset = state.judge, tuning().evidence, state.judge.constraints.dataset
     sharpness, doubt = judge.noise(judge.loss(simpler.tally))
@@ -50,6 +46,7 @@ def _margin(
     gain = scale * (state.value - simpler.value)
     if is_modelled:
         return gain - tuning().brevity.least_evidence
+    before, after = simpler.answers, state.answers
     flips = Flips.of(dataset, before, after)
     gain = min(gain, judge.objective.beyond_chance(simpler.tally, state.tally, flips, dataset.row_weight))
     rows = np.flatnonzero(unpack(after.differing(before), len(dataset)))

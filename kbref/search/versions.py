@@ -104,6 +104,10 @@ class State(Standing):
         return self.evaluation.rules
 
     @property
+    def answers(self) -> Answers:
+        return self.evaluation.answers
+
+    @property
     def is_allowed(self) -> bool:
         constraints = self.judge.constraints
         return constraints.allows(self.all_edits) and not constraints.safeguards.breached(self.evaluation.answers)

@@ -75,7 +75,7 @@ class BrevityTuning:
 class BeliefTuning:
     """The model by whose chances a revision from few rows is judged."""
 
-    # The real rows and the made-up ones together, and the least number of the latter. With 0 no model is used.
+    # The real rows and the made-up ones together, and the least number of the latter.
     rows: int = 4_000
     least_synthetic_rows: int = 1_000
     # With this many real rows, their own labels would count as much as the model.
